@@ -1,0 +1,1 @@
+"""One Bayesian model, run on JAGS or Stan."""

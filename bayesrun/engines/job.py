@@ -1,0 +1,73 @@
+"""What an engine is asked to do, and what it gives back."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Protocol
+
+from bayesrun.arrays import Array
+from bayesrun.errors import EngineError, Place
+
+
+@dataclass(frozen=True)
+class Program:
+    """Text and data that an engine runs as they are.
+
+    NaN in JAGS data means missing. Stan data of an integer dtype are written as integers.
+    `outputs` are the variables to return (None: all of Stan's). `places` maps a line of `source`
+    to the user's statement, and `names` maps a name in `source` to the user's, where they differ.
+    """
+
+    source: str
+    data: Mapping[str, Array]
+    outputs: tuple[str, ...] | None
+    modules: tuple[str, ...] = ()
+    places: Mapping[int, Place] = field(default_factory=dict)
+    names: Mapping[str, str] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Job:
+    """One chain per entry of `inits`. In JAGS's inits, NaN leaves a cell to the engine.
+
+    `tuning` is an earlier sampler's, for carrying on from its last draws.
+    """
+
+    program: Program
+    inits: Sequence[Mapping[str, Array]]
+    seed: int
+    warmup: int
+    thin: int = 1
+    options: Mapping[str, Any] = field(default_factory=dict)
+    tuning: Mapping[str, Any] | None = None
+    progress: bool = False
+
+
+@dataclass(frozen=True)
+class Chains:
+    """`values` are (chain, draw, *dims), with NaN in undefined cells; `stats` are (chain, draw).
+
+    A scalar from JAGS has one axis of length 1. Stan's stats have ArviZ's names: `lp`,
+    `diverging`, `tree_depth`, `n_steps`, `energy`, `step_size` and `acceptance_rate`.
+    """
+
+    values: Mapping[str, Array]
+    stats: Mapping[str, Array] = field(default_factory=dict)
+
+
+class Sampler(Protocol):
+    """Chains that stay alive between calls, until `close`."""
+
+    timings: dict[str, float]
+
+    @property
+    def tuning(self) -> Mapping[str, Any]:
+        """What warm-up learnt, as JSON values."""
+
+    def draw(self, draws: int) -> Chains:
+        """The next draws of every chain. The first call warms up."""
+
+    def close(self) -> None: ...
+
+
+class StartError(EngineError):
+    """The engine could not start from the starting values that it was given."""

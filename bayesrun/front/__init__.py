@@ -1,0 +1,1 @@
+"""BUGS text and the Python class form, both to a spec."""

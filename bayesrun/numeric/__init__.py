@@ -1,0 +1,1 @@
+"""NumPy on a bound model: densities, simulation, starting values, grids and modes."""

@@ -1,0 +1,1 @@
+"""Plots of draws, as plotnine objects, and the model diagram."""

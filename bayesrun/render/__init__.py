@@ -1,0 +1,1 @@
+"""A model as JAGS or Stan text, with the data that the text needs."""

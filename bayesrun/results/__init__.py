@@ -1,0 +1,1 @@
+"""Draws as arrays, frames, summaries and diagnostics."""

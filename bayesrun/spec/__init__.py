@@ -1,0 +1,1 @@
+"""The immutable tree that both front doors make and everything else reads."""
