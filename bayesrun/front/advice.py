@@ -1,0 +1,122 @@
+"""What to write in JAGS, for spellings that come from WinBUGS, R, Stan or NIMBLE."""
+
+USE_LOOPS = "Put repeated parts in a for loop, sum() or inprod(), and long lists in the data."
+ONLY_THE_MODEL = (
+    "Keep only model { ... }, and any var or data block before it, without quotes or R code."
+    " Data and starting values are given separately."
+)
+NO_IF = "BUGS has no if, else or while. Choose between values with x <- ifelse(test, a, b)."
+NO_FUNCTION_BEFORE_TILDE = (
+    "Only a variable can stand before ~. Transform data in a data block, as in"
+    " data { z <- log(y) }, or give z the distribution and write y <- exp(z)."
+)
+CENSORING = (
+    "To truncate the distribution, write T(lower, upper). For a censored value, leave y missing"
+    " and add above ~ dinterval(y, limit), with data above = 1 where y exceeds the limit."
+)
+
+_VAGUE = "JAGS has no improper prior. Use a wide one, such as dnorm(0, 1.0E-6)."
+_SPATIAL = (
+    "JAGS has no GeoBUGS distributions. Build the precision matrix and use dmnorm; for a"
+    " proper CAR prior it is tau * (D - rho * W)."
+)
+_ZEROS_TRICK = (
+    "JAGS lacks it. Write its log density with the zeros trick:"
+    " zeros[i] ~ dpois(10000 - loglik[i]), with zeros given as data."
+)
+
+DISTRIBUTIONS = {
+    **dict.fromkeys(("dflat", "flat", "dhalfflat"), _VAGUE),
+    **dict.fromkeys(
+        ("car.normal", "car.l1", "car.proper", "mv.car", "dcar_normal", "dcar_proper"), _SPATIAL
+    ),
+    **dict.fromkeys(("spatial.exp", "spatial.disc", "spatial.pred", "spatial.unipred"), _SPATIAL),
+    **dict.fromkeys(
+        (
+            *("dloglik", "dgev", "dgpar", "dgumbel", "dgpz", "dbs", "dburrX", "dburrXII"),
+            *("dexp.power", "dexp.weib", "dext.exp", "dext.weib", "dflex.weib", "dgen.exp"),
+            *("dgp.weib", "dinv.gauss", "dinv.weib", "dlin.fr", "dlog.logis", "dlog.weib"),
+            *("dlogistic.exp", "dweib.modified", "dweib3", "dtriang", "dwiener", "dvonmises"),
+        ),
+        _ZEROS_TRICK,
+    ),
+    **dict.fromkeys(("dcauchy", "cauchy"), "Write dt(location, pow(scale, -2), 1)."),
+    "dhalfcauchy": "Write dt(0, pow(scale, -2), 1) T(0, ).",
+    **dict.fromkeys(("dhalfnorm", "dhnorm"), "Write dnorm(0, pow(sd, -2)) T(0, )."),
+    "dgeom": "Write dnegbin(p, 1), which counts the failures before the first success.",
+    **dict.fromkeys(
+        ("dinvgamma", "digamma", "inv_gamma"), "Write z ~ dgamma(shape, scale) and x <- 1 / z."
+    ),
+    **dict.fromkeys(("dinvwish", "diwish"), "Write P ~ dwish(R, k) and S <- inverse(P)."),
+    **dict.fromkeys(
+        ("dlkj", "lkj_corr", "dlkj_corr_cholesky"),
+        "Use dwish or dscaled.wishart for the precision matrix, or LKJCorr in a Python model.",
+    ),
+    **dict.fromkeys(("dlaplace", "double_exponential"), "Write ddexp(location, 1 / scale)."),
+    **dict.fromkeys(("normal", "dnormal"), "Write dnorm(mean, precision); precision is 1 / sd^2."),
+    **dict.fromkeys(("dmvnorm", "multi_normal"), "Write dmnorm.vcov(mean, covariance)."),
+    **dict.fromkeys(("binomial", "dbinomial"), "Write dbin(p, n), with the probability first."),
+    "student_t": "Write dt(location, pow(scale, -2), df).",
+    "lognormal": "Write dlnorm(meanlog, precision).",
+}
+
+FUNCTIONS = {
+    "cut": "JAGS cannot cut feedback. Remove cut(), or fit the two parts one after the other.",
+    "ranked": "Write sorted <- sort(v), then use sorted[k].",
+    "floor": "Write trunc(x) - (x < trunc(x)), or just trunc(x) where x is not negative.",
+    **dict.fromkeys(("ceiling", "ceil"), "Write trunc(x) + (x > trunc(x))."),
+    "%%": "Write a - b * trunc(a / b), for a and b that are not negative.",
+    "%/%": "Write trunc(a / b), for a and b that are not negative.",
+    "%in%": "Write max(x == values).",
+    "%_%": "Remove %_%: T(,) follows the distribution directly.",
+    "log1p": "Write log(1 + x).",
+    "expm1": "Write exp(x) - 1.",
+    "log10": "Write log(x) / log(10).",
+    "log2": "Write log(x) / log(2).",
+    "ln": "Write log(x).",
+    "var": "Write sd(x)^2.",
+    "median": "Write sorted <- sort(x), then use the middle element.",
+    "cumsum": "In a loop over i, write total[i] <- sum(x[1:i]).",
+    "diag": "In loops over i and j, write D[i, j] <- equals(i, j) * d[i], or give it as data.",
+    "chol": "JAGS has no Cholesky factor. dmnorm.vcov takes the covariance matrix itself.",
+    "solve": "Write inverse(A).",
+    "det": "Write exp(logdet(A)).",
+    "nrow": "Write dim(x)[1].",
+    "ncol": "Write dim(x)[2].",
+    "seq": "Write first:last.",
+    "sign": "Write (x > 0) - (x < 0).",
+    "lgamma": "Write loggam(x).",
+    "gamma": "Write exp(loggam(x)).",
+    "factorial": "Write exp(logfact(n)).",
+    "choose": "Write exp(logfact(n) - logfact(k) - logfact(n - k)).",
+    **dict.fromkeys(
+        ("expit", "inv_logit", "inv.logit", "invlogit", "logistic"), "Write ilogit(x)."
+    ),
+    **dict.fromkeys(("Phi", "iprobit"), "Write phi(x)."),
+    **dict.fromkeys(("pmax", "pmin"), "In a loop, write max(a[i], b[i]) or min(a[i], b[i])."),
+    "inprod2": "Write inprod(a, b).",
+    "cumulative": "Use the distribution's own function, such as pnorm(x, mean, precision).",
+    "density": "Use the distribution's own function, such as dnorm(x, mean, precision).",
+    "deviance": "Write -2 * logdensity.norm(x, mean, precision), or the like.",
+    "if": NO_IF,
+}
+
+TWO_ARGUMENT_RANK = "For WinBUGS's rank(v, k), write ranks <- rank(v), then use ranks[k]."
+
+_CHARACTERS = {
+    "\"'`\N{LEFT DOUBLE QUOTATION MARK}\N{RIGHT DOUBLE QUOTATION MARK}"
+    "\N{LEFT SINGLE QUOTATION MARK}\N{RIGHT SINGLE QUOTATION MARK}": (
+        f"A model has no quotes, plain or curly. {ONLY_THE_MODEL}"
+    ),
+    "&": "Write && for and.",
+    "|": "Write || for or.",
+    "%": "Comments start with #. The matrix product is %*%.",
+    "$": "Use the column's own name: y, not data$y.",
+    ".": "A name starts with a letter.",
+    "\N{REPLACEMENT CHARACTER}": "The file has a byte that is not UTF-8 here. Retype the line.",
+}
+
+
+def for_character(character: str) -> str:
+    cures = (cure for characters, cure in _CHARACTERS.items() if character in characters)
+    return next(cures, "Remove it, or put it in a comment, after #.")
