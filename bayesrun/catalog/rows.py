@@ -25,6 +25,14 @@ class Parameter:
 
 
 @dataclass(frozen=True)
+class Condition:
+    """What a distribution asks of its arguments together. `words` is a whole clause."""
+
+    words: str
+    holds: Callable[..., Array]
+
+
+@dataclass(frozen=True)
 class Distribution:
     """A distribution, in JAGS's parameterisation.
 
@@ -38,7 +46,13 @@ class Distribution:
       `quantile(p, *args)` and `upper_quantile(p, *args)` are their inverses, for plain p.
     - `lower(*args)` and `upper(*args)` are the ends of the support. They use arithmetic alone,
       so that they work on arrays and on expressions.
-    - `stan(*args)` maps argument expressions to a call of the Stan distribution.
+    - `stan(*args)` maps argument expressions to a call of the Stan distribution. One named
+      `jags_...` is a helper function of ours, which takes one value at a time. It has `_lcdf` and
+      `_lccdf` wherever the row has `log_cdf`.
+    - `stan_guarded(*args)` is a slower spelling whose gradient stays finite when a probability
+      or a rate is exactly 0 or 1, as in `dpois(z * lambda)`.
+    - A `variadic` row repeats its one parameter. An `observable` one is a function of its
+      arguments, with log density 0 or -inf.
     """
 
     name: str
@@ -59,6 +73,9 @@ class Distribution:
     variadic: bool = False
     aliases: tuple[str, ...] = ()
     module: str | None = "bugs"
+    condition: Condition | None = None
+    observable: bool = False
+    stan_guarded: Callable[..., Call] | None = None
 
 
 @dataclass(frozen=True)
