@@ -1,5 +1,6 @@
 """What an engine is asked to do, and what it gives back."""
 
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Protocol
@@ -24,12 +25,22 @@ class Program:
     places: Mapping[int, Place] = field(default_factory=dict)
     names: Mapping[str, str] = field(default_factory=dict)
 
+    def place(self, line: int) -> Place:
+        """The user's statement behind a line of `source`, or else that line itself."""
+        text = "".join(self.source.split("\n")[line - 1 : line]).strip()
+        return self.places.get(line, Place("program", line, text))
+
+    def reword(self, message: str) -> str:
+        """An engine's message with the user's names in it."""
+        return re.sub(r"[A-Za-z]\w*(?:\.\w+)*", lambda m: self.names.get(m[0], m[0]), message)
+
 
 @dataclass(frozen=True)
 class Job:
     """One chain per entry of `inits`. In JAGS's inits, NaN leaves a cell to the engine.
 
-    `tuning` is an earlier sampler's, for carrying on from its last draws.
+    `tuning` is an earlier sampler's, for carrying on from its last draws. Stan then adapts no
+    more, and `warmup` (which may be 0) is plain burn-in. JAGS always tunes itself in `warmup`.
     """
 
     program: Program

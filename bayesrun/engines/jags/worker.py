@@ -1,0 +1,123 @@
+"""The inside of a JAGS worker: one model with some of a job's chains."""
+
+import importlib
+import importlib.util
+import sys
+import time
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from bayesrun.arrays import Array
+from bayesrun.engines.serve import tick
+from bayesrun.errors import ModelError
+
+
+def _import_pyjags() -> tuple[Any, Any]:
+    """Only the console and the module loader: the package itself imports ArviZ, for 2 seconds."""
+    spec = importlib.util.find_spec("pyjags")
+    assert spec
+    sys.modules["pyjags"] = importlib.util.module_from_spec(spec)
+    return importlib.import_module("pyjags.console"), importlib.import_module("pyjags.modules")
+
+
+_jags, _loader = _import_pyjags()
+_MISSING = _jags.Console.na()
+_console: Any = None
+_switched: dict[str, bool] = {}  # factories as they were before this job
+
+
+def version() -> str:
+    return _jags.Console.version()
+
+
+def build(
+    source: str, data: Mapping[str, Array], modules: Sequence[str], factories: Mapping[str, bool],
+    chains: int,
+) -> None:
+    global _console
+    clear()
+    _load(modules)
+    _switch(factories)
+    Path("model.jags").write_text(source + "\n", encoding="utf-8")
+    _console = _jags.Console()
+    _console.checkModel("model.jags")
+    _console.compile(_for_jags(data), chains, True)
+
+
+def start(inits: Sequence[Mapping[str, Array]], seeds: Sequence[int]) -> None:
+    for chain, (values, seed) in enumerate(zip(inits, seeds, strict=True), start=1):
+        _console.setRNGname("base::Mersenne-Twister", chain)
+        _console.setParameters(_for_jags(values) | {".RNG.seed": np.array([seed], float)}, chain)
+    _console.initialize()
+
+
+def warm_up(iterations: int) -> None:
+    """Tune the samplers, then let the chains run on with the tuning fixed."""
+    _update(iterations // 2)
+    if _console.isAdapting():
+        _console.adaptOff()
+    _update(iterations - iterations // 2)
+
+
+def sample(names: Sequence[str], draws: int, thin: int) -> dict[str, Array]:
+    """Each variable as (chain, draw, *dims)."""
+    _console.setMonitors(names, thin, "trace")
+    _update(draws * thin)
+    traces = _console.dumpMonitors("trace", False)
+    for name in names:
+        _console.clearMonitor(name, "trace")
+        traces[name][traces[name] == _MISSING] = np.nan
+    return {name: np.moveaxis(traces[name], (-1, -2), (0, 1)) for name in names}
+
+
+def clear() -> None:
+    """Free the model before the modules that it was built from change."""
+    global _console
+    _console = None
+    while _switched:
+        name, was_on = _switched.popitem()
+        _jags.Console.setFactoryActive(name, _jags.SAMPLER_FACTORY, was_on)
+
+
+def _load(modules: Sequence[str]) -> None:
+    loaded = _jags.Console.listModules()
+    if set(loaded) != set(modules):
+        for name in loaded:
+            _loader.unload_module(name)
+        for name in modules:
+            _loader.load_module(name)
+
+
+def _switch(factories: Mapping[str, bool]) -> None:
+    known = dict(_jags.Console.listFactories(_jags.SAMPLER_FACTORY))
+    for name, on in factories.items():
+        if name not in known:
+            raise ModelError(
+                f"JAGS has no sampler factory {name!r}. "
+                f"The modules that are loaded have {', '.join(sorted(known))}."
+            )
+        _switched[name] = known[name]
+        _jags.Console.setFactoryActive(name, _jags.SAMPLER_FACTORY, on)
+
+
+def _for_jags(values: Mapping[str, Array]) -> dict[str, Array]:
+    """JAGS has no empty arrays, takes NaN for a number, and rejects names that it does not use."""
+    used = set(_console.variableNames())
+    arrays = {name: np.atleast_1d(values[name]).astype(float) for name in values if name in used}
+    return {name: np.where(np.isnan(a), _MISSING, a) for name, a in arrays.items() if a.size}
+
+
+def _update(iterations: int) -> None:
+    """Run in steps that grow to about a tenth of a second, reporting after each."""
+    step = 50
+    while iterations:
+        step = min(step, iterations)
+        began = time.monotonic()
+        _console.update(step)
+        tick(step * _console.nchain())
+        iterations -= step
+        if time.monotonic() - began < 0.03:
+            step *= 4

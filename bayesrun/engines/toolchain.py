@@ -1,0 +1,107 @@
+"""Find CmdStan, or install it with a compiler from conda-forge into a folder of the user's."""
+
+import os
+import platform
+import re
+import sys
+from pathlib import Path
+
+from bayesrun.engines import folders, workers
+from bayesrun.engines.progress import Bar, announce
+from bayesrun.errors import EngineError
+
+CMDSTAN = "2.39"
+OLDEST = (2, 37)  # that CmdStanPy can run
+_PLATFORMS = {
+    ("linux", "x86_64"): "linux-64",
+    ("linux", "aarch64"): "linux-aarch64",
+    ("darwin", "x86_64"): "osx-64",
+    ("darwin", "arm64"): "osx-arm64",
+}
+
+
+def prefix() -> Path:
+    """Where bayesrun's own CmdStan and compiler are, or will be."""
+    return folders.home() / f"cmdstan-{CMDSTAN}"
+
+
+def version(cmdstan: Path) -> tuple[int, ...]:
+    """Empty if the folder holds no CmdStan."""
+    makefile = cmdstan / "makefile"
+    text = makefile.read_text(errors="replace") if makefile.is_file() else ""
+    found = re.search(r"^CMDSTAN_VERSION := (\d+)\.(\d+)\.(\d+)", text, re.MULTILINE)
+    return tuple(map(int, found.groups())) if found else ()
+
+
+def users_own() -> Path | None:
+    """The CmdStan that $CMDSTAN names, or else the newest usable one in ~/.cmdstan."""
+    if named := os.environ.get("CMDSTAN"):
+        cmdstan = Path(named).expanduser().absolute()
+        if problem := _unusable(cmdstan):
+            raise EngineError(
+                f"CMDSTAN is {named}, but {problem}.\n"
+                "Correct it, or unset it and bayesrun will install its own CmdStan."
+            )
+        return cmdstan
+    found = [path for path in Path.home().glob(".cmdstan/cmdstan-*") if not _unusable(path)]
+    return max(found, key=version, default=None)
+
+
+def _unusable(cmdstan: Path) -> str:
+    if not version(cmdstan):
+        return "that folder holds no CmdStan"
+    if version(cmdstan) < OLDEST:
+        return f"that CmdStan is older than {OLDEST[0]}.{OLDEST[1]}"
+    if not (cmdstan / "bin" / "stanc").exists():
+        return "that CmdStan has not been built (run `make build` there)"
+    return ""
+
+
+def find() -> Path | None:
+    """The CmdStan folder in use, if there is one yet."""
+    return users_own() or (prefix() / "bin" / "cmdstan" if prefix().exists() else None)
+
+
+def install(progress: bool = True) -> Path:
+    """Make Stan ready to compile programs, doing only what is not done yet; give CmdStan's folder."""
+    from bayesrun.engines.stan import compiler
+
+    cmdstan = find() or _download(progress)
+    compiler.prepared(cmdstan, progress)
+    return cmdstan
+
+
+def _download(progress: bool) -> Path:
+    subdir = _PLATFORMS.get((sys.platform, platform.machine()))
+    if subdir is None:
+        raise EngineError(
+            f"bayesrun cannot install Stan on {sys.platform} ({platform.machine()}).\n"
+            "Install CmdStan yourself, and set CMDSTAN to its folder."
+        )
+    packages = [f"cmdstan {CMDSTAN}.*", f"clangxx_{subdir} 21.*"]
+    folders.make_once(prefix(), lambda staging: _fetch(packages, staging, progress))
+    return prefix() / "bin" / "cmdstan"
+
+
+def _fetch(packages: list[str], staging: Path, progress: bool) -> None:
+    announce(
+        f"Installing Stan, once: CmdStan {CMDSTAN} and the clang compiler, from conda-forge "
+        f"(a download of about 330 MB, and 1.8 GB on disk), into {prefix()}"
+    )
+    worker = workers.Worker("bayesrun.engines.conda")
+    try:
+        [size] = workers.call([worker], "solve", [(packages, staging.parent)])
+        with Bar("Downloading", size, wanted=progress) as bar:
+            workers.call([worker], "install", [(staging, prefix())], bar.advance)
+    except workers.WorkerError as error:
+        raise EngineError(
+            f"Stan could not be installed: {error}\n"
+            "Check the network and the free disk space, then run `bayesrun setup`. "
+            "JAGS (backend='jags') needs no download."
+        ) from None
+    finally:
+        worker.kill()
+
+
+if __name__ == "__main__":
+    install()
