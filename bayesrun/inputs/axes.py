@@ -1,0 +1,88 @@
+"""Names and labels for the axes of a BUGS model's variables."""
+
+from collections.abc import Iterator, Mapping
+from itertools import count
+
+from bayesrun.inputs.dataset import Axis
+from bayesrun.inputs.entry import Labels
+from bayesrun.inputs.sizes import Sizes
+from bayesrun.inputs.survey import Node, Slot
+
+RESERVED = frozenset({"chain", "draw", "Chain", "Iteration", "Parameter", "value"})
+
+
+def name_axes(sizes: Sizes, labels: Mapping[Slot, Labels]) -> dict[str, tuple[Axis, ...]]:
+    """The axes of every array. `labels` are those that arrays of data came with."""
+    namer = _Namer(sizes, labels)
+    ranks = sizes.survey.ranks
+    return {name: namer.axes_of(name, rank) for name, rank in ranks.items() if rank}
+
+
+class _Namer:
+    def __init__(self, sizes: Sizes, labels: Mapping[Slot, Labels]) -> None:
+        self.sizes, self.survey, self.labels = sizes, sizes.survey, labels
+        self.names: dict[object, str] = {}
+        self.taken = set(RESERVED)
+        self.id_nodes = {
+            id_.name: node
+            for id_, node in self.survey.ids.items()
+            if id_.name in sizes.values and self.survey.ranks.get(id_.name) and not id_.fixed
+        }
+
+    def axes_of(self, variable: str, rank: int) -> tuple[Axis, ...]:
+        axes: list[Axis] = []
+        keys: list[object] = []
+        for slot in (Slot(variable, axis) for axis in range(rank)):
+            columns, extent = self._id_columns(slot), self._extent(slot)
+            labels = self._labels(slot, columns, extent)
+            key = (self.survey.shared.of(slot)[0], tuple(columns), extent, labels)
+            keys.append(key)
+            axes.append(Axis(self._name((key, keys.count(key)), slot, columns), labels))
+        return tuple(axes)
+
+    def _id_columns(self, slot: Slot) -> list[str]:
+        """The columns that index this axis or, failing that, one that it runs along with."""
+        equal, shared, levels = self.survey.equal, self.survey.shared, self.sizes.levels
+        near = [name for name, node in self.id_nodes.items() if shared.of(node) is shared.of(slot)]
+        if len({levels.get(name) or equal.of(self.id_nodes[name])[0] for name in near}) == 1:
+            return near
+        return [name for name in near if equal.of(self.id_nodes[name]) is equal.of(slot)]
+
+    def _extent(self, slot: Slot) -> int | None:
+        if (extent := self.sizes.extent(slot)) is not None:
+            return extent
+        extents = {self.sizes.extent(other) for other in self._slots(slot)} - {None}
+        return extents.pop() if len(extents) == 1 else None
+
+    def _labels(self, slot: Slot, columns: list[str], extent: int | None) -> Labels | None:
+        if slot in self.labels:
+            return self.labels[slot]
+        found = {self.sizes.levels[name] for name in columns if name in self.sizes.levels}
+        found = found or {self.labels[other] for other in self._slots(slot) if other in self.labels}
+        if len(found) != 1:
+            return None
+        labels = found.pop()
+        if extent is None or extent > len(labels) + 1000:
+            return labels if extent is None else None
+        return (*labels[:extent], *range(len(labels) + 1, extent + 1))
+
+    def _slots(self, node: Node) -> list[Slot]:
+        group = self.survey.shared.of(node)
+        return [other for other in group if isinstance(other, Slot) and other.axis >= 0]
+
+    def _name(self, key: object, slot: Slot, columns: list[str]) -> str:
+        if key not in self.names:
+            name = next(name for name in self._candidates(slot, columns) if name not in self.taken)
+            self.names[key] = name
+            self.taken.add(name)
+        return self.names[key]
+
+    def _candidates(self, slot: Slot, columns: list[str]) -> Iterator[str]:
+        counters = self.survey.counters
+        names = [counters[other] for other in (slot, *self._slots(slot)) if other in counters]
+        names = [name for name in names if name not in self.survey.ranks]
+        names += [node for node in self.survey.shared.of(slot) if isinstance(node, str)]
+        yield from (*columns, *names)
+        stem = next(iter((*columns, *names)), f"{slot.variable}_dim")
+        numbered = (f"{stem}_{number}" for number in count(2 if columns or names else 1))
+        yield from (name for name in numbered if name not in self.survey.ranks)

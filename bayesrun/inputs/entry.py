@@ -1,0 +1,200 @@
+"""One named piece of data, left as it came until a model asks for it."""
+
+import re
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from bayesrun.arrays import Array, element_name
+from bayesrun.errors import DataError
+from bayesrun.inputs.dataset import Label
+from bayesrun.inputs.numerals import BLANKS, Decimal, NotANumber, is_numeral, is_truth, to_numbers
+
+type Labels = tuple[Label, ...]
+
+_AS_NUMBER = "Put a number there, or leave it blank or NA if it is missing."
+_AS_GROUPS = "Text can only index a variable, as in effect[{0}[i]]. Or recode {0} as numbers."
+
+
+@dataclass(frozen=True)
+class Cells:
+    """Numbers, or else positions in `distinct`, with -1 for a missing cell.
+
+    `labels` has the row names, column names and so on, of the axes that have any.
+    """
+
+    array: Array
+    distinct: list[Any] | None = None
+    categorical: bool = False
+    labels: tuple[Labels | None, ...] = ()
+
+
+@dataclass(frozen=True, eq=False)
+class Entry:
+    """A value as the user gave it. Columns of one table have the same `table`."""
+
+    name: str
+    raw: Any
+    source: str = ""
+    decimal: Decimal = "."
+    table: object = None
+
+    @cached_property
+    def cells(self) -> Cells:
+        if isinstance(self.raw, Cells):
+            return self.raw
+        if isinstance(self.raw, DataError):
+            raise self.raw
+        if library_of(self.raw) in ("pandas", "polars", "pyarrow"):
+            from bayesrun.inputs.frames import cells_of
+
+            return cells_of(self.raw, self.name)
+        return plain_cells(self.raw, self.name)
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self.cells.array.shape
+
+    def axis_labels(self, axis: int) -> Labels | None:
+        labels = self.cells.labels[axis] if axis < len(self.cells.labels) else None
+        return labels if labels and len(set(labels)) == len(labels) else None
+
+    @property
+    def holds_labels(self) -> bool:
+        """Whether it is categorical or text, rather than numbers with a stray word among them."""
+        cells = self.cells
+        if cells.distinct is None or cells.categorical:
+            return cells.categorical
+        numeral = np.array([is_numeral(v) or is_truth(v) for v in cells.distinct], dtype=bool)
+        blank = np.array([v in BLANKS for v in cells.distinct], dtype=bool)
+        present = cells.array[cells.array >= 0]
+        return bool(numeral[present].sum() < (~numeral & ~blank)[present].sum())
+
+    def numbers(self) -> Array:
+        """Floats, with NaN for missing. Anything else is an error that names its cell."""
+        cells = self.cells
+        if cells.distinct is None:
+            numbers = cells.array.astype(float)
+        else:
+            try:
+                distinct = to_numbers(cells.distinct, self.decimal)
+            except NotANumber as fault:
+                raise self._not_a_number(cells.distinct[fault.position], fault) from None
+            numbers = np.asarray(np.append(distinct, np.nan)[cells.array])
+        if (infinite := np.isinf(numbers)).any():
+            raise DataError(f"{self.cell_name(infinite)} is infinite.\n{_AS_NUMBER}")
+        return numbers
+
+    @cached_property
+    def _labelled(self) -> tuple[Array, list[Label | None]]:
+        cells = self.cells
+        if cells.distinct is None:
+            distinct, positions = np.unique(cells.array, return_inverse=True)
+            labels = [None if value != value else as_label(value) for value in distinct.tolist()]
+            return positions.reshape(self.shape), labels
+        blanks = frozenset() if cells.categorical else BLANKS
+        return cells.array, [None if v in blanks else as_label(v) for v in cells.distinct]
+
+    def levels(self) -> Labels:
+        """The distinct values, in category order or else in natural order."""
+        labels = dict.fromkeys(label for label in self._labelled[1] if label is not None)
+        return tuple(labels) if self.cells.categorical else natural_order(labels)
+
+    def codes(self, levels: Labels) -> Array:
+        """Each cell's place in `levels`, counted from 1."""
+        positions, labels = self._labelled
+        code_of: dict[Label | None, float] = {label: at + 1 for at, label in enumerate(levels)}
+        codes = np.array([*(code_of.get(label, np.nan) for label in labels), np.nan])
+        return np.asarray(codes[positions])
+
+    def cell_name(self, where: Array) -> str:
+        name = element_name(self.name, self.shape, int(np.argmax(where)))
+        return f"{name} in {self.source}" if self.source else name
+
+    def _not_a_number(self, value: Any, fault: NotANumber) -> DataError:
+        where = self.cells.array == fault.position
+        cell = self.cell_name(where) if where.any() else f"A category of {self.name}"
+        shown = repr(str(value)[:60])
+        if fault.ambiguous:
+            return DataError(
+                f"{cell} is {shown}, which is ambiguous: its mark may be a decimal point or a "
+                "thousands separator.\nSave the numbers without thousands separators and with one "
+                "kind of decimal mark: as xlsx, or as a comma-separated file with decimal points."
+            )
+        if hasattr(value, "isoformat"):
+            cure = "Turn dates and times into numbers, such as the days since the start."
+        else:
+            cure = _AS_GROUPS.format(self.name) if self.holds_labels else _AS_NUMBER
+        return DataError(f"{cell} is {shown}, where a number is needed.\n{cure}")
+
+
+def library_of(value: Any) -> str:
+    return type(value).__module__.partition(".")[0]
+
+
+def as_label(value: Any) -> Label:
+    """A label that is the same whether it came as 7, 7.0 or "7". The text "007" stays text."""
+    if isinstance(value, np.generic):
+        value = value.item()
+    if isinstance(value, int | float) and not isinstance(value, bool):
+        return int(value) if isinstance(value, float) and value.is_integer() else value
+    text = str(value).strip()
+    if re.fullmatch(r"-?(0|[1-9]\d{0,30})(\.0)?", text):
+        return int(text.removesuffix(".0"))
+    return float(text) if re.fullmatch(r"-?(0|[1-9]\d{0,6})\.\d{0,7}[1-9]", text) else text
+
+
+def natural_order(labels: Iterable[Label]) -> Labels:
+    """Numbers by value, then text with S2 before S10."""
+
+    def key(label: Label) -> tuple[Any, ...]:
+        if not isinstance(label, str):
+            return (0, label)
+        parts = re.split(r"(\d{1,30})", label.casefold())
+        return (1, [int(part) if at % 2 else part for at, part in enumerate(parts)], label)
+
+    return tuple(sorted(labels, key=key))
+
+
+def plain_cells(value: Any, name: str) -> Cells:
+    """The cells of a scalar, a nested list or a NumPy array."""
+    if isinstance(value, Mapping | set | frozenset):
+        raise DataError(
+            f"{name} is a {type(value).__name__}, whose values have no order.\nGive it as a list."
+        )
+    try:
+        array = np.asarray(value)
+    except ValueError:
+        raise _ragged(name) from None
+    missing = np.ma.getmaskarray(value) if hasattr(value, "mask") else None
+    if array.dtype.kind in "biuf":
+        return Cells(array if missing is None else np.where(missing, np.nan, array))
+    if array.dtype.kind == "M":
+        array = array.astype("datetime64[us]")
+    elif array.dtype.kind in "mS":
+        array = array.astype(str)
+    array = array.astype(object) if missing is None else np.where(missing, None, array)
+    values = array.ravel().tolist()
+    try:
+        distinct = [each for each in dict.fromkeys(values) if not _is_missing(each)]
+    except TypeError:
+        raise _ragged(name) from None
+    position_of = {each: at for at, each in enumerate(distinct)}
+    positions = np.array([position_of.get(each, -1) for each in values], dtype=np.intp)
+    distinct = [each.strip() if isinstance(each, str) else each for each in distinct]
+    return Cells(positions.reshape(array.shape), distinct)
+
+
+def _is_missing(value: Any) -> bool:
+    return value is None or type(value).__name__ == "NAType" or bool(value != value)
+
+
+def _ragged(name: str) -> DataError:
+    return DataError(
+        f"{name} is not a rectangular array: its rows differ in length or in kind.\n"
+        "Pad the short rows with None (null in JSON), or give one long column of values and a "
+        "column of ids that says which row each belongs to."
+    )

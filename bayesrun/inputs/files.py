@@ -1,0 +1,105 @@
+"""Data files: which reader each needs, and JSON."""
+
+import json
+import re
+from collections import Counter
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from bayesrun.errors import DataError
+from bayesrun.inputs.entry import Entry
+
+_R_TEXT = re.compile(r"""^\s*(list\s*\(|["'`]?[\w.]+["'`]?\s*(<-|=\s*(c\(|[-\d])))""", re.MULTILINE)
+_SAVE_AS = "Save the data as CSV, xlsx, Parquet, JSON, or the text of R's dump()."
+_UNREAD = {".xls", ".ods", ".numbers", ".rds", ".rda", ".rdata", ".sav", ".dta", ".mat", ".pkl"}
+
+
+def read_entries(path: Path) -> dict[str, Entry]:
+    """The named values in a file."""
+    content, suffix, source = _content(path), path.suffix.lower(), path.name
+    if suffix == ".json":
+        return _json_entries(_json(content, source), source)
+    if suffix in (".xlsx", ".xlsm", ".parquet", ".pq"):
+        from bayesrun.inputs.tables import read_parquet, read_workbook
+
+        return (read_workbook if "xls" in suffix else read_parquet)(content, source)
+    text = _text(content, source)
+    if suffix in (".r", ".rdump") or (suffix not in (".csv", ".tsv") and _R_TEXT.search(text)):
+        from bayesrun.inputs.rtext import read_r_text
+
+        return read_r_text(text, source)
+    from bayesrun.inputs.tables import read_delimited
+
+    return read_delimited(text, source)
+
+
+def read_matrix(name: str, path: Path) -> Entry:
+    """A whole file as one array, labelled by its header and its row names."""
+    if path.suffix.lower() == ".json":
+        value = _json(_content(path), path.name)
+        if not isinstance(value, dict):
+            return Entry(name, value, path.name)
+    from bayesrun.inputs.tables import as_matrix, read_grid
+
+    if path.suffix.lower() in (".json", ".parquet", ".pq", ".r", ".rdump"):
+        entries = read_entries(path)
+        if name in entries:
+            return entries[name]
+        return as_matrix(name, entries, path.name)
+    content = _content(path)
+    is_workbook = "xls" in path.suffix.lower()
+    return replace(
+        read_grid(content if is_workbook else _text(content, path.name), path.name), name=name
+    )
+
+
+def _content(path: Path) -> bytes:
+    if path.suffix.lower() in _UNREAD:
+        raise DataError(f"bayesrun does not read {path.suffix} files like {path.name}.\n{_SAVE_AS}")
+    try:
+        content = path.expanduser().read_bytes()
+    except (OSError, ValueError) as error:
+        reason = getattr(error, "strerror", error)
+        raise DataError(f"Cannot read the data file {str(path)[:200]}: {reason}.") from None
+    if not content.strip():
+        raise DataError(f"The data file {path.name} is empty.")
+    return content
+
+
+def _text(content: bytes, source: str) -> str:
+    from charset_normalizer import from_bytes
+
+    text = from_bytes(content, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=100).best()
+    if text is None or "\0" in str(text):
+        raise DataError(f"{source} is not text in UTF-8, UTF-16 or Windows-1252.\n{_SAVE_AS}")
+    return re.sub(r"\r\n|\r", "\n", str(text))
+
+
+def _json(content: bytes, source: str) -> Any:
+    def without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+        values = dict(pairs)
+        if len(values) < len(pairs):
+            name = Counter(name for name, _ in pairs).most_common(1)[0][0]
+            raise DataError(f"{name} is given twice in {source}.\nRemove or rename one of them.")
+        return values
+
+    try:
+        return json.loads(content, object_pairs_hook=without_repeats)
+    except RecursionError:
+        raise DataError(f"{source} has lists nested too deeply to be data.") from None
+    except ValueError as error:
+        raise DataError(
+            f"{source} is not valid JSON: {error}.\nJSON is UTF-8 text, with names in double "
+            "quotes, null for a missing value, no comments and no comma before a closing bracket."
+        ) from None
+
+
+def _json_entries(value: Any, source: str) -> dict[str, Entry]:
+    table = None
+    if isinstance(value, list) and value and all(isinstance(row, dict) for row in value):
+        names = dict.fromkeys(name for row in value for name in row)
+        value, table = {name: [row.get(name) for row in value] for name in names}, object()
+    if not isinstance(value, dict):
+        raise DataError(f'{source} holds values with no names.\nWrite it like {{"y": [1, 2, 3]}}.')
+    return {name: Entry(name, raw, source, table=table) for name, raw in value.items()}

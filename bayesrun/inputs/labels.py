@@ -1,0 +1,64 @@
+"""Levels of id columns, and lining labelled arrays up with them."""
+
+from collections.abc import Iterable, Mapping, Sequence
+
+import numpy as np
+
+from bayesrun.arrays import Array
+from bayesrun.errors import DataError
+from bayesrun.inputs.dataset import Label
+from bayesrun.inputs.entry import Entry, Labels, natural_order
+
+
+def joint_levels(columns: Sequence[Entry], first: Labels = ()) -> Labels:
+    """One coding for all the columns: `first`, then categories, then the rest in natural order."""
+    levels = dict.fromkeys(first)
+    for column in columns:
+        if column.cells.categorical:
+            levels |= dict.fromkeys(column.levels())
+    rest = {label for column in columns for label in column.levels() if label not in levels}
+    return (*levels, *natural_order(rest))
+
+
+def labels_along(
+    entry: Entry, axis: int, levels: Labels, data: Mapping[str, Entry]
+) -> Labels | None:
+    """An array's own labels, or else the column of its table that names a level in each row."""
+    if (own := entry.axis_labels(axis)) or entry.table is None or axis > 0 or not levels:
+        return own
+    wanted = set(levels)
+    is_text = any(isinstance(label, str) for label in levels)
+    for sibling in data.values():
+        if sibling.table is not entry.table or sibling is entry:
+            continue
+        try:
+            found = sibling.levels() if sibling.cells.distinct is not None or not is_text else ()
+        except DataError:
+            continue
+        # Small whole numbers could be anything, so they name rows only if they match exactly.
+        matches = wanted & set(found) if is_text else wanted == set(found)
+        codes = sibling.codes(found) if matches else None
+        if codes is not None and np.array_equal(np.sort(codes), np.arange(1, len(found) + 1)):
+            return tuple(found[int(code) - 1] for code in codes)
+    return None
+
+
+def aligned(name: str, array: Array, axis: int, own: Labels, levels: Labels, of: str) -> Array:
+    """The array with an axis, now labelled `own`, put in the order of `levels`."""
+    position_of = {label: at for at, label in enumerate(own)}
+    wanted = set(levels)
+    lacking = [label for label in levels if label not in position_of]
+    extra = [label for label in own if label not in wanted]
+    if lacking or extra:
+        faults = [f"lacks {listed(lacking)}"] if lacking else []
+        faults += [f"has {listed(extra)}, which {of} does not"] if extra else []
+        raise DataError(
+            f"{name} is matched to {of} by label, but {' and '.join(faults)}.\n"
+            "Use the same labels in both, or give it without labels to match by position."
+        )
+    return np.take(array, [position_of[label] for label in levels], axis=axis)
+
+
+def listed(labels: Iterable[Label], most: int = 6) -> str:
+    words = list(map(str, labels))
+    return ", ".join(words[:most]) + (f" and {len(words) - most} more" if words[most:] else "")

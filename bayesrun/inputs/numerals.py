@@ -1,0 +1,88 @@
+"""Numbers as people and spreadsheets write them, with nothing guessed."""
+
+import re
+from collections.abc import Sequence
+from typing import Any, Literal
+
+import numpy as np
+
+from bayesrun.arrays import Array
+
+type Decimal = Literal[".", ",", "?"]
+
+BLANKS = frozenset({"", "NA", "N/A", "#N/A", "NaN", "nan", "<NA>"})
+_WORDS = {"true": 1.0, "false": 0.0} | dict.fromkeys(
+    ["", "na", "n/a", "#n/a", "nan", "<na>", "null", "none", "."], np.nan
+)
+_TIDY = str.maketrans("\u2212\u00a0\u202f\u2009\u2019", "-   '")
+_EITHER = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")
+
+
+def _pattern(mark: str, group: str) -> re.Pattern[str]:
+    whole = rf"(\d+|[1-9]\d{{0,2}}([{group} ']\d{{3}})+)"
+    return re.compile(rf"[-+]?({whole}([{mark}]\d*)?|[{mark}]\d+)([eE][-+]?\d+)?")
+
+
+_STYLES = {".": _pattern(".", ","), ",": _pattern(",", ".")}
+
+
+class NotANumber(ValueError):
+    """The value at `position` is no number, or is `ambiguous` between two."""
+
+    def __init__(self, position: int, ambiguous: bool = False) -> None:
+        self.position, self.ambiguous = position, ambiguous
+
+
+def is_numeral(value: Any) -> bool:
+    if isinstance(value, str):
+        return any(style.fullmatch(value.translate(_TIDY)) for style in _STYLES.values())
+    return isinstance(value, int | float | np.number)
+
+
+def is_truth(value: Any) -> bool:
+    return str(value).lower() in ("true", "false")
+
+
+def to_numbers(values: Sequence[Any], decimal: Decimal = ".") -> Array:
+    """One column's values as floats. `decimal` is the mark that the rest of its file uses."""
+    if decimal == "." and _are_plain(values):
+        try:
+            return np.array(values, dtype=float)
+        except (ValueError, OverflowError):
+            pass
+    tidy = [v.translate(_TIDY).strip() if isinstance(v, str) else v for v in values]
+    mark = _own_mark([value for value in tidy if isinstance(value, str)])
+    return np.array([_number(v, at, mark, decimal) for at, v in enumerate(tidy)], dtype=float)
+
+
+def _are_plain(values: Sequence[Any]) -> bool:
+    """Whether `float` may read them. It would take the label 1_2 for 12."""
+    kinds = set(map(type, values))
+    return kinds <= {int, float, bool} or (kinds == {str} and "_" not in "".join(values))
+
+
+def _own_mark(texts: Sequence[str]) -> str | None:
+    """The decimal mark shown by the first value that can be read in only one way."""
+    for text in texts:
+        marks = [mark for mark, style in _STYLES.items() if style.fullmatch(text)]
+        if len(marks) == 1:
+            return marks[0]
+    return None
+
+
+def _number(value: Any, position: int, mark: str | None, decimal: Decimal) -> float:
+    if not isinstance(value, str):
+        try:
+            return float(value)
+        except (TypeError, ValueError, OverflowError):
+            raise NotANumber(position) from None
+    if value.lower() in _WORDS:
+        return _WORDS[value.lower()]
+    if mark is None and _EITHER.fullmatch(value):
+        if decimal not in value:
+            raise NotANumber(position, ambiguous=True)
+        mark = decimal
+    mark = mark or "."
+    if not _STYLES[mark].fullmatch(value):
+        raise NotANumber(position, ambiguous=is_numeral(value))
+    return float(re.sub(rf"[^-+\deE{mark}]", "", value).replace(",", "."))

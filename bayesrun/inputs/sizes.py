@@ -1,0 +1,132 @@
+"""Sizes that the data leave one answer for."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+
+import numpy as np
+
+from bayesrun.arrays import Array
+from bayesrun.inputs.entry import Labels
+from bayesrun.inputs.survey import Id, Node, Slot, Survey
+
+
+@dataclass(frozen=True)
+class Answer:
+    value: int
+    reason: str
+
+
+def length_along(array: Array, axis: int) -> int:
+    return array.shape[axis] if 0 <= axis < array.ndim else 1
+
+
+def describe_length(name: str, shape: tuple[int, ...], axis: int) -> str:
+    length = shape[axis] if axis < len(shape) else 1
+    if len(shape) > 2:
+        return f"{name} has {length} along axis {axis + 1}"
+    unit = "value" if len(shape) < 2 else ("row", "column")[min(axis, 1)]
+    return f"{name} has {length} {unit}{'' if length == 1 else 's'}"
+
+
+class Sizes:
+    """Reasons from the arrays in `values` to sizes. What is settled is put in `known`."""
+
+    def __init__(
+        self, survey: Survey, values: Mapping[str, Array], levels: Mapping[str, Labels]
+    ) -> None:
+        self.survey, self.values, self.levels = survey, values, levels
+        self.known = {"": 0} | {
+            name: int(value.item())
+            for name, value in values.items()
+            if value.size == 1 and float(value.item()).is_integer()
+        }
+
+    def exact(self, size: str) -> list[Answer]:
+        """What the lengths of arrays say, once for each different answer."""
+        answers: dict[int, Answer] = {}
+        for node, offset in self.spanned(size):
+            for other in self.survey.equal.of(node):
+                if isinstance(other, Slot) and other.variable in self.values and other.axis >= 0:
+                    array = self.values[other.variable]
+                    value = length_along(array, other.axis) - offset
+                    reason = describe_length(other.variable, array.shape, other.axis)
+                    if offset:
+                        reason += f" and is indexed up to {size} + {offset}"
+                    if value >= 0:
+                        answers.setdefault(value, Answer(value, reason))
+        return list(answers.values())
+
+    def least(self, size: str) -> Answer | None:
+        """The smallest size that covers the ids and the other loops that index its axes."""
+        bounds: list[Answer] = []
+        for node, offset in self.spanned(size):
+            if offset == 0:
+                bounds += filter(None, map(self._largest_id, self.survey.ids_of(node)))
+                bounds += self._other_sizes(node, size)
+        return max(bounds, key=lambda answer: answer.value, default=None)
+
+    def spanned(self, size: str) -> Iterator[tuple[Node, int]]:
+        """The axes whose length is this size plus an offset."""
+        yield size, 0
+        for slot in list(self.survey.reaches):
+            offset = self._offset(slot, size)
+            if offset is not None and offset >= 0 and self._owns(size, slot):
+                yield slot, offset
+
+    def extent(self, slot: Slot) -> int | None:
+        """The length of an axis, where data or known sizes settle it."""
+        if slot.variable in self.values:
+            return length_along(self.values[slot.variable], slot.axis)
+        reaches = [reach for reach in self.survey.reaches.get(slot, ()) if reach.defines]
+        settled = all(reach.size in self.known for reach in reaches)
+        if reaches and settled and slot not in self.survey.open_ended:
+            return max(self.known[reach.size] + reach.offset for reach in reaches)
+        return None
+
+    def _offset(self, slot: Slot, size: str) -> int | None:
+        offsets = [reach.offset for reach in self.survey.reaches[slot] if reach.size == size]
+        return max(offsets, default=None)
+
+    def _owns(self, size: str, slot: Slot) -> bool:
+        """Whether nothing but this size can account for the end of the axis."""
+        if (slot, size) in self.survey.overrun:
+            return False
+        reaches = [reach for reach in self.survey.reaches[slot] if reach.size]
+        owners = {reach.size for reach in reaches if reach.defines}
+        if slot.variable not in self.values:
+            return owners == {size}
+        owners = owners or {reach.size for reach in reaches}
+        length = length_along(self.values[slot.variable], slot.axis)
+        return size in owners and all(
+            (slot, other) in self.survey.overrun
+            or self.known.get(other, length) + (self._offset(slot, other) or 0) < length
+            for other in owners - {size}
+        )
+
+    def _largest_id(self, id_: Id) -> Answer | None:
+        if id_.name in self.levels:
+            count = len(self.levels[id_.name])
+            return Answer(count, f"{id_.name} has {count} levels")
+        ids = self.values.get(id_.name)
+        if ids is None or not any(index is None for index in id_.fixed or [None]):
+            return None
+        if id_.fixed:
+            try:
+                ids = ids[tuple(slice(None) if at is None else at - 1 for at in id_.fixed)]
+            except IndexError:
+                return None
+        if ids.ndim == 0 and not self.survey.ranks.get(id_.name):
+            return None
+        largest = int(np.ceil(np.max(ids, initial=0, where=~np.isnan(ids))))
+        return Answer(largest + id_.offset, f"the largest {id_.name} is {largest}")
+
+    def _other_sizes(self, node: Node, size: str) -> Iterator[Answer]:
+        for other in self.survey.equal.of(node):
+            if isinstance(other, str):
+                if other != size and other in self.known:
+                    yield Answer(self.known[other], f"it must match {other}")
+                continue
+            for reach in self.survey.reaches.get(other, ()):
+                if reach.size not in ("", size) and reach.size in self.known:
+                    end = self.known[reach.size] + reach.offset
+                    yield Answer(end, f"{other.variable} is indexed up to {end}")

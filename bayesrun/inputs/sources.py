@@ -1,0 +1,108 @@
+"""Whatever a user passes as data, to named entries."""
+
+import json
+import os
+from collections.abc import Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from bayesrun.errors import DataError
+from bayesrun.inputs.entry import Entry, library_of
+from bayesrun.inputs.files import read_entries, read_matrix
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+def read_data(data: Any) -> dict[str, Entry]:
+    """The entries of a mapping, a table, a file or a list of these. Values are read on demand."""
+    if data is None:
+        return {}
+    if isinstance(data, str | os.PathLike):
+        return read_entries(Path(data))
+    if isinstance(data, Mapping):
+        return _merged(
+            [{str(name).strip(): _entry(str(name).strip(), data[name])} for name in data]
+        )
+    if isinstance(data, list | tuple):
+        return _merged([read_data(part) for part in data])
+    if isinstance(data, np.ndarray) and data.dtype.names:
+        return read_data({name: data[name] for name in data.dtype.names})
+    if library_of(data) in ("pandas", "polars", "pyarrow") or hasattr(data, "iloc"):
+        from bayesrun.inputs.frames import column_entries
+
+        return column_entries(data)
+    raise DataError(
+        f"The data hold a value of type {type(data).__name__} with no name.\n"
+        "Give a mapping such as {'y': values}, a DataFrame, a file's path, or a list of these."
+    )
+
+
+def read_table(path: str | os.PathLike[str]) -> "pd.DataFrame":
+    """A table file as a frame, with numbers in every column that holds nothing else."""
+    from bayesrun.inputs.tables import typed_frame
+
+    return typed_frame(read_entries(Path(path)), str(path))
+
+
+def parse_value(text: str) -> Any:
+    """A value typed on the command line: `24`, `1,2,3`, `1:5`, `c(1, NA)` or `[[1, 2], [3, 4]]`."""
+    text = text.strip()
+    if text.startswith("["):
+        try:
+            return json.loads(text)
+        except (ValueError, RecursionError):
+            raise DataError(f"{text[:60]} is not a list.\nWrite it like [1, 2, null].") from None
+    if "(" in text or ":" in text:
+        from bayesrun.inputs.rtext import read_r_value
+
+        return read_r_value(text)
+    parts = [part.strip() for part in text.split(",")]
+    if not text or any(len(part) > 1 and part.isdigit() and part[0] == "0" for part in parts[1:]):
+        raise DataError(
+            f"The value '{text}' is not clear.\nWrite one number with no thousands separator, "
+            "as in 1000, or several with commas between them, as in 1,2,3."
+        )
+    if (
+        len(parts) == 2
+        and "".join(parts).isdigit()
+        and len(text.partition(",")[2]) == 3
+        and len(parts[1]) == 3
+    ):
+        raise DataError(
+            f"The value {text} is ambiguous.\nWrite {''.join(parts)} for one number, "
+            f"or [{text}] for two."
+        )
+    values = [_scalar(part) for part in parts]
+    return values if len(values) > 1 else values[0]
+
+
+def _scalar(text: str) -> Any:
+    try:
+        number = float(text)
+    except ValueError:
+        return None if text in ("", "NA") else text
+    return int(number) if number.is_integer() else number
+
+
+def _entry(name: str, value: Any) -> Entry:
+    if isinstance(value, Entry):
+        return value if value.name == name else replace(value, name=name)
+    if isinstance(value, os.PathLike):
+        return read_matrix(name, Path(value))
+    return Entry(name, value)
+
+
+def _merged(parts: list[dict[str, Entry]]) -> dict[str, Entry]:
+    merged: dict[str, Entry] = {}
+    for part in parts:
+        for name, entry in part.items():
+            if name in merged:
+                files = [each.source for each in (merged[name], entry) if each.source]
+                where = f" (see {' and '.join(files)})" if files else ""
+                raise DataError(f"{name} is given twice{where}.\nRemove or rename one of them.")
+            merged[name] = entry
+    return merged
