@@ -1,0 +1,235 @@
+"""Whether chains have converged and, if not, why not and what to do."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from bayesrun.arrays import Array
+from bayesrun.results.cells import Cells, shown_cells
+from bayesrun.results.display import counted
+from bayesrun.results.layout import Layout
+from bayesrun.results.mixing import MIN_DRAWS, measure_mixing
+from bayesrun.results.summary import Columns, tabulate
+from bayesrun.results.symptoms import is_drifting, is_settled, is_stuck
+
+MAX_RHAT = 1.01
+MIN_ESS = 400
+MIN_BFMI = 0.3
+DISCRETE_SAMPLE = 200  # cells of one discrete array that are checked
+CELLS_EXAMINED = 32  # of those that fail, the worst are examined for the cause
+
+
+@dataclass(frozen=True)
+class Diagnosis:
+    """`worst_rhat` and `least_ess` are None if no cell has one, or if R-hat is infinite.
+
+    `drifting`: dropping the first half of the draws would help. `stuck`: more draws will not.
+    """
+
+    converged: bool
+    warnings: tuple[str, ...] = ()
+    notes: tuple[str, ...] = ()
+    worst_rhat: float | None = None
+    least_ess: float | None = None
+    divergences: int = 0
+    drifting: bool = False
+    stuck: bool = False
+
+    @classmethod
+    def from_json(cls, record: Mapping[str, Any]) -> "Diagnosis":
+        """The inverse of `dataclasses.asdict`, after a trip through JSON."""
+        texts = {key: tuple(record[key]) for key in ("warnings", "notes")}
+        return cls(**{**record, **texts})
+
+
+def diagnose(
+    values: Mapping[str, Array],
+    layouts: Mapping[str, Layout],
+    stats: Mapping[str, Array],
+    max_tree_depth: int | None,
+) -> Diagnosis:
+    """Judge every variable in `values`, over its cells that are shown and not constant."""
+    selection = [_judged(cells) for cells in shown_cells(layouts[name] for name in values)]
+    columns = ("rhat", "ess_bulk", "ess_tail", "broken", "frozen")
+    table = tabulate(selection, values.__getitem__, columns, _measure)
+    names, rhat = table["Parameter"], table["rhat"]
+    ess = np.minimum(table["ess_bulk"], table["ess_tail"])
+
+    failing = np.flatnonzero((rhat > MAX_RHAT) | (ess < MIN_ESS))
+    worst = failing[np.argsort(-rhat[failing], stable=True)[:CELLS_EXAMINED]]
+    drifting, apart = _find_causes(selection, values, worst)
+    frozen = table["frozen"] > 0
+    divergences = int(np.sum(stats.get("diverging", 0)))
+    warnings = [
+        *_too_few_draws(selection, values),
+        *_not_finite(names[table["broken"] > 0]),
+        *_never_moved(names[frozen]),
+        *_high_rhat(names, rhat, advise=not (len(apart) or len(drifting))),
+        *(_separate_modes(names[apart]) or _low_ess(table, ess)),
+        *_still_drifting(names[drifting]),
+        *_diverged(divergences, stats),
+    ]
+    return Diagnosis(
+        converged=not warnings,
+        warnings=tuple(warnings),
+        notes=(*_low_energy(stats), *_deep_trees(stats, max_tree_depth)),
+        worst_rhat=_finite(np.fmax.reduce(rhat, initial=np.nan)),
+        least_ess=_finite(np.fmin.reduce(ess, initial=np.nan)),
+        divergences=divergences,
+        drifting=bool(len(drifting)),
+        stuck=bool(len(apart) or frozen.any()),
+    )
+
+
+def _judged(cells: Cells) -> Cells:
+    cells = cells[~np.ravel(cells.layout.constant)[cells.flat]]
+    if cells.layout.discrete and len(cells) > DISCRETE_SAMPLE:
+        sample = np.random.default_rng(0).choice(len(cells), DISCRETE_SAMPLE, replace=False)
+        return cells[np.sort(sample)]
+    return cells
+
+
+def _measure(block: Array, layout: Layout) -> Sequence[Array]:
+    broken = ~np.isfinite(block).all(axis=(1, 2))
+    frozen = np.zeros(len(block), dtype=bool)
+    mixing = np.array(measure_mixing(block))
+    if layout.discrete:
+        mixing[:, is_settled(block)] = np.nan
+    elif block.shape[2] >= MIN_DRAWS:
+        frozen = ~broken & (block == block[:, :1, :1]).all(axis=(1, 2))
+    return *mixing, broken, frozen
+
+
+def _find_causes(
+    selection: Sequence[Cells], values: Mapping[str, Array], rows: Array
+) -> tuple[Array, Array]:
+    """Of these rows of the table, those that drift, and those whose chains sit apart."""
+    starts = np.cumsum([0, *map(len, selection)])
+    drifting, stuck = np.zeros((2, len(rows)), dtype=bool)
+    for i, row in enumerate(rows):
+        owner = int(np.searchsorted(starts, row, side="right")) - 1
+        cell = selection[owner][np.array([row - starts[owner]])]
+        chains = cell.read(values[cell.layout.name])[0]
+        drifting[i], stuck[i] = is_drifting(chains), is_stuck(chains)
+    # While anything still drifts, the chains may yet meet.
+    return rows[drifting], rows[stuck & ~drifting.any()]
+
+
+def _finite(value: float) -> float | None:
+    return float(value) if np.isfinite(value) else None
+
+
+def _listed(names: Array) -> str:
+    return f"{names[0]} (and {counted(len(names) - 1, 'other')})" if len(names) > 1 else names[0]
+
+
+def _too_few_draws(selection: Sequence[Cells], values: Mapping[str, Array]) -> list[str]:
+    draws = min((values[c.layout.name].shape[1] for c in selection if len(c)), default=MIN_DRAWS)
+    if draws >= MIN_DRAWS:
+        return []
+    return [f"With {counted(draws, 'draw')} per chain, convergence cannot be judged. Take 1,000."]
+
+
+def _not_finite(names: Array) -> list[str]:
+    if not len(names):
+        return []
+    return [
+        f"Some draws of {_listed(names)} are infinite or not a number. Look for a division by "
+        "zero, the log of a negative number, or a prior so wide that it overflows."
+    ]
+
+
+def _never_moved(names: Array) -> list[str]:
+    if not len(names):
+        return []
+    return [
+        f"{_listed(names)} never moved from one value, so the draws say nothing of the posterior "
+        "and more will not help. Try other starting values, a less extreme prior, or the other "
+        "backend."
+    ]
+
+
+def _high_rhat(names: Array, rhat: Array, *, advise: bool) -> list[str]:
+    high = np.flatnonzero(rhat > MAX_RHAT)
+    if not len(high):
+        return []
+    high = high[np.argsort(-rhat[high], stable=True)]
+    value = np.ceil(rhat[high[0]] * 1000) / 1000  # never rounded down to the limit itself
+    advice = " Take more draws, and look at ggs_traceplot(fit)." if advise else ""
+    return [
+        f"R-hat is too high for {_listed(names[high])}: {value:.3f}, where at most {MAX_RHAT} is "
+        f"safe. The chains, or their halves, disagree about the posterior.{advice}"
+    ]
+
+
+def _low_ess(table: Columns, ess: Array) -> list[str]:
+    low = np.flatnonzero(ess < MIN_ESS)
+    if not len(low):
+        return []
+    low = low[np.argsort(ess[low], stable=True)]
+    in_bulk = table["ess_bulk"][low[0]] == ess[low[0]]
+    kind, harmed = ("bulk", "means") if in_bulk else ("tail", "the ends of intervals")
+    return [
+        f"The {kind} effective sample size is too low for {_listed(table['Parameter'][low])}: "
+        f"{int(ess[low[0]])}, where at least {MIN_ESS} is safe, so {harmed} are imprecise. Take "
+        "more draws. If it grows slowly, centre the predictors or tighten very vague priors."
+    ]
+
+
+def _separate_modes(names: Array) -> list[str]:
+    if not len(names):
+        return []
+    return [
+        f"The chains are stuck in separate modes of {names[0]}: each stays in its own place, so "
+        "more draws will not help. In a mixture or a model of latent groups this is usually label "
+        "switching: order the components, or report only what does not depend on their labels. "
+        "ggs_traceplot(fit) shows the modes."
+    ]
+
+
+def _still_drifting(names: Array) -> list[str]:
+    if not len(names):
+        return []
+    return [
+        f"The early draws of {names[0]} differ from the late ones: the chains were still on their "
+        "way from their starting values. Use a longer warmup."
+    ]
+
+
+def _diverged(divergences: int, stats: Mapping[str, Array]) -> list[str]:
+    if not divergences:
+        return []
+    return [
+        f"{divergences:,} of {stats['diverging'].size:,} draws diverged: Stan could not follow a "
+        "sharp bend in the posterior, so the results may be biased. Try "
+        'options={"adapt_delta": 0.99}, tighter priors on scales, or a non-centred form of '
+        "group effects."
+    ]
+
+
+def _low_energy(stats: Mapping[str, Array]) -> list[str]:
+    if "energy" not in stats or stats["energy"].shape[1] < MIN_DRAWS:
+        return []
+    energy = stats["energy"]
+    with np.errstate(all="ignore"):
+        bfmi = np.square(np.diff(energy)).mean(axis=1) / energy.var(axis=1, ddof=1)
+    if not (bfmi < MIN_BFMI).any():
+        return []
+    return [
+        f"E-BFMI is {np.nanmin(bfmi):.2f} in chain {np.nanargmin(bfmi) + 1}, below {MIN_BFMI}: "
+        "Stan explores the tails slowly. Lighter-tailed priors or a non-centred form may help."
+    ]
+
+
+def _deep_trees(stats: Mapping[str, Array], limit: int | None) -> list[str]:
+    if limit is None or "tree_depth" not in stats:
+        return []
+    reached = stats["tree_depth"] >= limit
+    if not reached.any():
+        return []
+    return [
+        f"{reached.sum():,} of {reached.size:,} draws reached the maximum tree depth of {limit}. "
+        "That costs time, not accuracy; centring and scaling the predictors often cures it."
+    ]

@@ -1,0 +1,45 @@
+"""Patterns in chains that tell whether more draws would help."""
+
+import numpy as np
+
+from bayesrun.arrays import Array
+from bayesrun.results.mixing import MIN_DRAWS, measure_mixing
+
+RARE_OVERALL = 0.01
+RARE_IN_A_CHAIN = 0.05
+APART_RHAT = 1.2
+MIXED_ESS = 30  # chains this good alone would, in one mode, have an R-hat near 1.03
+DRIFT_SDS = 2.5
+
+
+def is_settled(block: Array) -> Array:
+    """Which discrete cells of `(cell, chain, draw)` hold one value in nearly every draw.
+
+    R-hat and ESS of such a cell measure a handful of excursions, and are noise.
+    """
+    rows = np.sort(block.reshape(len(block), -1))
+    away = (block != rows[:, rows.shape[1] // 2, None, None]).mean(axis=2)
+    return (away.mean(axis=1) <= RARE_OVERALL) & (away.max(axis=1) <= RARE_IN_A_CHAIN)
+
+
+def is_drifting(chains: Array) -> bool:
+    """Whether the early half of `(chain, draw)` spoils the late half, or lies far from it."""
+    half = chains.shape[1] // 2
+    if half < 10 * MIN_DRAWS:
+        return False
+    early, late = chains[:, :half], chains[:, half:]
+    whole, alone = measure_mixing(chains[None]), measure_mixing(late[None])
+    # Half of a stationary chain is worth half as much, not more.
+    if alone.ess_bulk[0] > max(1.5 * whole.ess_bulk[0], MIXED_ESS * len(chains)):
+        return True
+    with np.errstate(all="ignore"):
+        offsets = np.median(early, axis=1) - np.median(late)
+        return bool(np.sqrt(np.mean(offsets**2)) > DRIFT_SDS * late.std())
+
+
+def is_stuck(chains: Array) -> bool:
+    """Whether the chains disagree, though each mixes well by itself or hardly ever moves."""
+    if len(chains) < 2 or not measure_mixing(chains[None]).rhat[0] > APART_RHAT:
+        return False
+    apart = chains[:, None]
+    return bool(((measure_mixing(apart).ess_bulk >= MIXED_ESS) | is_settled(apart)).all())
