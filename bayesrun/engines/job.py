@@ -16,6 +16,7 @@ class Program:
     NaN in JAGS data means missing. Stan data of an integer dtype are written as integers.
     `outputs` are the variables to return (None: all of Stan's). `places` maps a line of `source`
     to the user's statement, and `names` maps a name in `source` to the user's, where they differ.
+    A `generated` program's indexes have all been checked already, so Stan may skip its own checks.
     """
 
     source: str
@@ -24,6 +25,7 @@ class Program:
     modules: tuple[str, ...] = ()
     places: Mapping[int, Place] = field(default_factory=dict)
     names: Mapping[str, str] = field(default_factory=dict)
+    generated: bool = False
 
     def place(self, line: int) -> Place:
         """The user's statement behind a line of `source`, or else that line itself."""

@@ -41,7 +41,9 @@ class Worker:
         self.channel.settimeout(None)
         theirs.settimeout(None)
         paths = [str(Path(__file__).parents[2]), *(str(Path(p).absolute()) for p in sys.path if p)]
-        script = "import sys; sys.path[:] = sys.argv[3:]; import bayesrun.engines.serve as s; s.main()"
+        script = (
+            "import sys; sys.path[:] = sys.argv[3:]; import bayesrun.engines.serve as s; s.main()"
+        )
         with theirs, (self.folder / "log").open("ab") as log:
             self.process = tether.start(
                 [sys.executable, "-c", script, str(theirs.fileno()), module, *paths[1:], paths[0]],

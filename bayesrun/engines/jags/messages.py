@@ -6,8 +6,10 @@ from bayesrun.engines.job import Program, StartError
 from bayesrun.engines.workers import WorkerError
 from bayesrun.errors import BayesrunError, EngineError, ModelError, Place
 
-_NOISE = re.compile(r"(RUNTIME|LOGIC) ERROR:|Compilation error on line \d+\.|Error parsing model file:"
-    r"|Please send a bug report.*")
+_NOISE = re.compile(
+    r"(RUNTIME|LOGIC) ERROR:|Compilation error on line \d+\.|Error parsing model file:"
+    r"|Please send a bug report.*"
+)
 _BAD_START = re.compile(
     "inconsistent with|Invalid parent values|Error in node|Cannot set value|overwrite value"
     "|mismatch|setParameters",

@@ -34,7 +34,10 @@ def version() -> str:
 
 
 def build(
-    source: str, data: Mapping[str, Array], modules: Sequence[str], factories: Mapping[str, bool],
+    source: str,
+    data: Mapping[str, Array],
+    modules: Sequence[str],
+    factories: Mapping[str, bool],
     chains: int,
 ) -> None:
     global _console

@@ -1,0 +1,8 @@
+"""Compile Stan programs, and run them through CmdStanPy in a worker process."""
+
+from bayesrun.engines.stan.compiler import available, compiled
+from bayesrun.engines.stan.dump import data_file
+from bayesrun.engines.stan.sampler import StanSampler, log_density
+from bayesrun.engines.stan.settings import check_options
+
+__all__ = ["StanSampler", "available", "check_options", "compiled", "data_file", "log_density"]

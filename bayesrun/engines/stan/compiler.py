@@ -1,0 +1,118 @@
+"""Stan text to an executable, cached by content."""
+
+import json
+import os
+from collections.abc import Sequence
+from pathlib import Path
+
+from bayesrun.engines import folders, tether, toolchain
+from bayesrun.engines.job import Program
+from bayesrun.engines.progress import announce
+from bayesrun.engines.stan import flags, messages
+from bayesrun.errors import EngineError
+
+_HEADER = Path(__file__).with_name("header.hpp")
+_STOCK_CALL = "log_prob_impl<propto__, jacobian__>(params_r, params_i, pstream)"
+_LEAN_CALL = "bayesrun_log_prob<jacobian__>(*this, params_r, pstream)"
+_RECIPE = 1  # raise it when a change here or in `flags` should rebuild what is cached
+
+
+def available() -> bool:
+    """Whether Stan can run without a download."""
+    try:
+        return toolchain.find() is not None
+    except EngineError:
+        return False
+
+
+def compiled(source: str) -> Path:
+    """The executable of a Stan program, with all of Stan's checks."""
+    return executable(Program(source, {}, None))
+
+
+def executable(program: Program, progress: bool = False) -> Path:
+    cmdstan = toolchain.find() or toolchain.install(progress)
+    key = folders.digest(_identity(cmdstan), program.source, program.generated)
+    folder = folders.cache() / "stan" / key
+    return folders.make_once(folder, lambda new: _build(program, cmdstan, new, progress)) / "model"
+
+
+def header_folder(cmdstan: Path) -> Path:
+    return folders.home() / "headers" / _identity(cmdstan)
+
+
+def prepared(cmdstan: Path, progress: bool) -> Path:
+    """A folder with the precompiled header and the commands for this CmdStan."""
+    return folders.make_once(header_folder(cmdstan), lambda new: _prepare(cmdstan, new, progress))
+
+
+def _identity(cmdstan: Path) -> str:
+    """Changes when CmdStan, its settings or its compiler do."""
+    watched = [cmdstan / "bin" / "stanc", cmdstan / "make" / "local"]
+    compiler = None
+    if not cmdstan.is_relative_to(toolchain.prefix()):
+        import shutil
+
+        compiler = os.environ.get("CXX", "c++")
+        watched.append(Path(shutil.which(compiler) or compiler))
+    stamps = [path.stat().st_mtime_ns for path in watched if path.exists()]
+    return folders.digest(_RECIPE, str(cmdstan), compiler, stamps, _HEADER.read_bytes())
+
+
+def _prepare(cmdstan: Path, folder: Path, progress: bool) -> None:
+    if progress:
+        announce("Preparing Stan's C++ library, once. This takes about half a minute.")
+    commands = flags.commands(cmdstan)
+    final = header_folder(cmdstan)
+    if not (cmdstan / commands.main).exists():
+        _run([*commands.compile, "src/cmdstan/main.cpp", "-o", folder / "main.o"], cmdstan, folder)
+        commands = commands._replace(main=str(final / "main.o"))
+    header = folder / "header.hpp"
+    header.write_bytes(_HEADER.read_bytes())
+    precompile = [*commands.compile, "-x", "c++-header", header, "-o", f"{header}.gch"]
+    include = ["-include", str(final / "header.hpp")]
+    if "clang" in _run([commands.compile[0], "--version"], cmdstan, folder):
+        # The header is about to move, so clang must carry its text and not look for it.
+        precompile += ["-fpch-instantiate-templates", "-Xclang", "-fmodules-embed-all-files"]
+        include = ["-include-pch", str(final / "header.hpp.gch"), "-Xclang", "-fno-validate-pch"]
+    _run(precompile, cmdstan, folder)
+    commands = commands._replace(compile=[*commands.compile, *include])
+    (folder / "commands.json").write_text(json.dumps(commands))
+
+
+def _build(program: Program, cmdstan: Path, folder: Path, progress: bool) -> None:
+    code, objects = folder.parent / "model.cpp", folder.parent / "model.o"
+    code.write_text(_translate(program, cmdstan, folder), encoding="utf-8")
+    commands = flags.Commands(
+        *json.loads((prepared(cmdstan, progress) / "commands.json").read_text())
+    )
+    if progress:
+        announce("Compiling the Stan program. It is kept for next time.")
+    _run([*commands.compile, code, "-o", objects], cmdstan, folder)
+    link = [*commands.link, objects, commands.main, *commands.libraries]
+    _run([*link, "-o", folder / "model"], cmdstan, folder)
+
+
+def _translate(program: Program, cmdstan: Path, folder: Path) -> str:
+    (folder / "model.stan").write_text(program.source, encoding="utf-8")
+    stanc = [cmdstan / "bin" / "stanc", "model.stan", "--o=../model.hpp"]
+    status, printed = tether.run(stanc, cwd=folder)
+    if status:
+        raise messages.rejected(printed, program)
+    code = (folder.parent / "model.hpp").read_text(encoding="utf-8")
+    checks = "false" if program.generated else "true"
+    switch = f"inline bool bayesrun_checks_ranges() {{ return {checks}; }}\n"
+    return switch + code.replace(_STOCK_CALL, _LEAN_CALL)
+
+
+def _run(command: Sequence[str | Path], cmdstan: Path, folder: Path) -> str:
+    environment = os.environ | {"TMPDIR": str(folder.parent)}
+    status, printed = tether.run(command, cwd=cmdstan, env=environment)
+    if status:
+        faults = [line[:300] for line in printed.splitlines() if "error" in line.lower()]
+        reason = "\n".join(faults[:5]) or printed[-1000:] or "It may have run out of memory."
+        raise EngineError(
+            f"The C++ compiler failed (status {status}) with the CmdStan in {cmdstan}:\n{reason}\n"
+            "`bayesrun doctor` shows what is in use."
+        )
+    return printed

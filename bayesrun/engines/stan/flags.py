@@ -1,0 +1,81 @@
+"""The commands that compile and link against a CmdStan, as its own makefile would give them.
+
+bayesrun runs them itself: make cannot cope with spaces in a path, and writes into CmdStan.
+"""
+
+import os
+import shlex
+from pathlib import Path
+from typing import NamedTuple
+
+from bayesrun.engines import tether, toolchain
+from bayesrun.errors import EngineError
+
+_VARIABLES = (
+    "COMPILE.cpp",
+    "LINK.cpp",
+    "CMDSTAN_MAIN_O",
+    "LDLIBS",
+    "SUNDIALS_TARGETS",
+    "TBB_TARGETS",
+)
+_PREFIX = "/BAYESRUN_PREFIX"  # stands for the toolchain's folder while make and shlex split words
+
+
+class Commands(NamedTuple):
+    """To be run in CmdStan's folder."""
+
+    compile: list[str]
+    link: list[str]
+    libraries: list[str]
+    main: str
+
+
+def commands(cmdstan: Path) -> Commands:
+    ours = cmdstan.is_relative_to(toolchain.prefix())
+    words = _ask_our_make(cmdstan) if ours else _ask_make("make", cmdstan, [], dict(os.environ))
+    return Commands(
+        compile=[*words["COMPILE.cpp"], "-O2", "-w", "-fno-math-errno"],
+        link=words["LINK.cpp"],
+        libraries=words["LDLIBS"] + words["SUNDIALS_TARGETS"] + words["TBB_TARGETS"],
+        main=words["CMDSTAN_MAIN_O"][0],
+    )
+
+
+def _ask_our_make(cmdstan: Path) -> dict[str, list[str]]:
+    """The user's CXXFLAGS and the like are meant for another compiler, so they are left out."""
+    prefix = toolchain.prefix()
+    compiler = next(prefix.glob("bin/*-clang++"))
+    settings = [
+        f"CXX={_PREFIX}/bin/{compiler.name}",
+        "CXX_TYPE=clang",
+        "CXX_MAJOR=21",
+        "CXX_MINOR=1",
+        f"TBB_INC={_PREFIX}/include",
+        f"TBB_LIB={_PREFIX}/lib",
+        "LDFLAGS_TBB=",
+    ]
+    words = _ask_make(prefix / "bin" / "make", cmdstan, settings, {"PATH": os.defpath})
+    words = {key: [w.replace(_PREFIX, str(prefix)) for w in line] for key, line in words.items()}
+    # clang's own configuration file, and -Wl, break on spaces and commas in the folder's name.
+    sysroots = [f"--sysroot={path}" for path in prefix.glob("*-conda-linux-gnu/sysroot")]
+    for command in "COMPILE.cpp", "LINK.cpp":
+        words[command] += ["--no-default-config", *sysroots] if sysroots else []
+    words["LINK.cpp"] += [f"-L{prefix}/lib", "-Xlinker", "-rpath", "-Xlinker", f"{prefix}/lib"]
+    return words
+
+
+def _ask_make(
+    make: str | Path, cmdstan: Path, settings: list[str], environment: dict[str, str]
+) -> dict[str, list[str]]:
+    outer = ("MAKEFLAGS", "MFLAGS", "MAKELEVEL")
+    environment = {key: value for key, value in environment.items() if key not in outer}
+    with tether.scratch() as scratch:
+        recipe = "".join(f"$(info {name}=$({name}))" for name in _VARIABLES)
+        (scratch / "flags").write_text(f"flags: ; @: {recipe}\n")
+        command = [make, "-f", "makefile", "-f", scratch / "flags", "flags", *settings]
+        status, printed = tether.run(command, cwd=cmdstan, env=environment)
+    if status:
+        raise EngineError(f"The makefile of the CmdStan in {cmdstan} failed:\n{printed[-1000:]}")
+    lines = (line.partition("=") for line in printed.splitlines())
+    return {name: shlex.split(value) for name, _, value in lines if name in _VARIABLES}
