@@ -173,7 +173,8 @@ class _Reader:
         operands = tuple(
             [self._expression(part, depth + 1) for part in parts if not _is_word(part)]
         )
-        return self._checked(Ref(""), _combined, str(tree.data), words, operands)
+        stand_in: Expr = Ref("")
+        return self._checked(stand_in, _combined, str(tree.data), words, operands)
 
 
 def _is_word(part: Tree | Token) -> bool:

@@ -1,0 +1,50 @@
+"""The base of model classes: it turns the nodes of a class body into a spec."""
+
+from typing import Any
+
+from bayesrun.errors import ModelError
+from bayesrun.front.python.lowering import lower
+from bayesrun.front.python.names import ClassBody, Members
+from bayesrun.front.python.nodes import Dim, Node
+from bayesrun.spec.statements import Spec
+
+
+class _FormType(type):
+    @classmethod
+    def __prepare__(cls, name: str, bases: tuple[type, ...], /, **options: Any) -> ClassBody:
+        return ClassBody()
+
+    def __new__(
+        cls, name: str, bases: tuple[type, ...], body: dict[str, Any], /, **options: Any
+    ) -> "_FormType":
+        if isinstance(body, ClassBody):
+            body.close()
+        # A node called `prior` or `fit` is part of the model, and leaves the method in place.
+        attributes = {key: value for key, value in body.items() if not _hides(key, value, bases)}
+        attributes["_class_body"] = dict(body)
+        return super().__new__(cls, name, bases, attributes, **options)
+
+
+def _hides(name: str, value: Any, bases: tuple[type, ...]) -> bool:
+    inherited = (getattr(base, name) for base in bases if hasattr(base, name))
+    return isinstance(value, Node | Dim | float | int | list) and any(
+        callable(attribute) or isinstance(attribute, property) for attribute in inherited
+    )
+
+
+class PythonForm(metaclass=_FormType):
+    """Each keyword replaces the node of that name, with another node or with a number."""
+
+    spec: Spec
+
+    def __init__(self, /, **replacements: Any) -> None:
+        members, name = Members(), type(self).__name__
+        for cls in reversed(type(self).__mro__):
+            members.add_class(vars(cls).get("_class_body", vars(cls)))
+        members.add_replacements(name, replacements)
+        self.spec = lower(members, name)
+        if not self.spec.statements:
+            raise ModelError(
+                f"{name} defines no variables.\n"
+                "Write them in the body of a subclass, as in theta = Beta(1, 1)."
+            )
