@@ -98,6 +98,8 @@ class Members:
         return snapshot
 
     def _set(self, name: str, value: Any, before: "Members") -> None:
+        if not name.isidentifier():
+            raise misuse(f"{name!r} cannot be a node's name.", "Use a Python identifier.")
         old = self.current.get(name)
         if old is value:
             return
