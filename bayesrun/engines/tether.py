@@ -7,6 +7,7 @@ import shutil
 import signal
 import subprocess
 import sys
+import tempfile
 import threading
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
@@ -51,8 +52,6 @@ def run(command: Sequence[str | Path], **settings: Any) -> tuple[int, str]:
 
 def make_folder(parent: Path | None = None) -> Path:
     """A private folder, by default among the temporary files. It must be given to `remove`."""
-    import tempfile
-
     folder = Path(parent or tempfile.gettempdir()).absolute() / f".bayesrun-{os.urandom(8).hex()}"
     _own(str(folder))
     folder.mkdir(mode=0o700)

@@ -25,6 +25,10 @@ def prefix() -> Path:
     return folders.home() / f"cmdstan-{CMDSTAN}"
 
 
+def is_ours(cmdstan: Path) -> bool:
+    return cmdstan.is_relative_to(prefix())
+
+
 def version(cmdstan: Path) -> tuple[int, ...]:
     """Empty if the folder holds no CmdStan."""
     makefile = cmdstan / "makefile"
@@ -63,7 +67,7 @@ def find() -> Path | None:
 
 
 def install(progress: bool = True) -> Path:
-    """Make Stan ready to compile programs, doing only what is not done yet; give CmdStan's folder."""
+    """Do whatever is still needed for compiling Stan programs, and give CmdStan's folder."""
     from bayesrun.engines.stan import compiler
 
     cmdstan = find() or _download(progress)

@@ -8,6 +8,7 @@ import selectors
 import signal
 import socket
 import sys
+import tempfile
 import weakref
 from collections.abc import Callable, Sequence
 from contextlib import suppress
@@ -19,6 +20,7 @@ from bayesrun.engines import cores, serve, tether
 from bayesrun.errors import EngineError
 
 _ONE_THREAD = dict.fromkeys(["OPENBLAS_NUM_THREADS", "OMP_NUM_THREADS", "POLARS_MAX_THREADS"], "1")
+_MOST_JOBS = 250  # JAGS never frees a job's generators, so a worker is retired in time
 _idle: dict[str, list["Worker"]] = {}
 
 
@@ -36,7 +38,8 @@ class WorkerError(EngineError):
 class Worker:
     def __init__(self, module: str) -> None:
         self.module = module
-        self.folder = tether.make_folder()
+        # CmdStan splits a path at its commas.
+        self.folder = tether.make_folder(Path("/tmp") if "," in tempfile.gettempdir() else None)
         self.channel, theirs = socket.socketpair()
         self.channel.settimeout(None)
         theirs.settimeout(None)
@@ -55,6 +58,7 @@ class Worker:
             )
         self.kill = weakref.finalize(self, _kill, self.process, self.channel, self.folder)
         self.owner = os.getpid()
+        self.jobs = 0
 
     @property
     def alive(self) -> bool:
@@ -104,7 +108,8 @@ def borrow(module: str) -> Worker:
 
 def give_back(worker: Worker) -> None:
     idle = _idle.setdefault(worker.module, [])
-    if worker.alive and len(idle) < cores.count():
+    worker.jobs += 1
+    if worker.alive and worker.jobs < _MOST_JOBS and len(idle) < cores.count():
         os.truncate(worker.folder / "log", 0)
         idle.append(worker)
     else:

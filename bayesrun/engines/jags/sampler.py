@@ -77,9 +77,10 @@ class JagsSampler:
     def _start(self, bar: Bar) -> None:
         job, program = self._job, self._job.program
         model = program.source, dict(program.data), self._modules, settings.factories(job.options)
-        self._call("compile", "build", [(*model, len(group)) for group in self._groups], bar)
-        seeds = np.random.SeedSequence(job.seed).generate_state(len(job.inits)) >> 1
-        starts = [([dict(job.inits[i]) for i in group], seeds[group]) for group in self._groups]
+        seeds = np.random.SeedSequence(job.seed).generate_state(1 + len(job.inits)) >> 1
+        builds = [(*model, int(seeds[0]), len(group)) for group in self._groups]
+        self._call("compile", "build", builds, bar)
+        starts = [([dict(job.inits[i]) for i in g], seeds[1 + g]) for g in self._groups]
         self._call("compile", "start", starts, bar)
         self._call("warmup", "warm_up", self._same(job.warmup), bar)
         self._started = True

@@ -6,7 +6,8 @@ from typing import Any
 from bayesrun.engines.options import Rule, check
 
 # In order of loading: a later module's samplers take precedence.
-MODULES = ("basemod", "bugs", "mix", "msm", "dic", "lecuyer", "glm")
+MODULES = ("basemod", "bugs", "mix", "msm", "dic", "glm")
+_ALWAYS = ("basemod", "bugs", "dic")  # dic has no samplers; it lets the deviance be checked
 
 # This slice sampler sticks, or gives wrong tails, when a beta prior has poles. With it off, JAGS
 # uses its conjugate sampler wherever there is one.
@@ -39,7 +40,7 @@ def check_options(options: Mapping[str, Any]) -> None:
 def modules(needed: Iterable[str], options: Mapping[str, Any]) -> list[str]:
     wanted = [*needed, *options.get("modules", ())]
     check_options({"modules": wanted})
-    return [name for name in MODULES if name in ("basemod", "bugs", *wanted)]
+    return [name for name in MODULES if name in (*_ALWAYS, *wanted)]
 
 
 def factories(options: Mapping[str, Any]) -> dict[str, bool]:

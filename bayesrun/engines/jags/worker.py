@@ -1,10 +1,12 @@
 """The inside of a JAGS worker: one model with some of a job's chains."""
 
+import ctypes
 import importlib
 import importlib.util
 import sys
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -24,6 +26,7 @@ def _import_pyjags() -> tuple[Any, Any]:
 
 
 _jags, _loader = _import_pyjags()
+_library = ctypes.CDLL(_jags.__file__)
 _MISSING = _jags.Console.na()
 _console: Any = None
 _switched: dict[str, bool] = {}  # factories as they were before this job
@@ -38,6 +41,7 @@ def build(
     data: Mapping[str, Array],
     modules: Sequence[str],
     factories: Mapping[str, bool],
+    seed: int,
     chains: int,
 ) -> None:
     global _console
@@ -47,6 +51,7 @@ def build(
     Path("model.jags").write_text(source + "\n", encoding="utf-8")
     _console = _jags.Console()
     _console.checkModel("model.jags")
+    _seed_data_block(seed)
     _console.compile(_for_jags(data), chains, True)
 
 
@@ -68,12 +73,31 @@ def warm_up(iterations: int) -> None:
 def sample(names: Sequence[str], draws: int, thin: int) -> dict[str, Array]:
     """Each variable as (chain, draw, *dims)."""
     _console.setMonitors(names, thin, "trace")
-    _update(draws * thin)
+    with _checking_the_data(draws * thin):
+        _update(draws * thin)
     traces = _console.dumpMonitors("trace", False)
     for name in names:
         _console.clearMonitor(name, "trace")
         traces[name][traces[name] == _MISSING] = np.nan
     return {name: np.moveaxis(traces[name], (-1, -2), (0, 1)) for name in names}
+
+
+@contextmanager
+def _checking_the_data(iterations: int) -> Iterator[None]:
+    """Conjugate samplers never look at the density, so they accept impossible data in silence."""
+    watching = False
+    if iterations and "deviance" not in _console.variableNames():
+        with suppress(_jags.JagsError):  # there is no deviance if nothing is observed
+            _console.setMonitor("deviance", iterations, "mean")
+            watching = True
+    yield
+    if watching:
+        deviance = _console.dumpMonitors("mean", False)["deviance"]
+        _console.clearMonitor("deviance", "mean")
+        if not np.all(deviance < np.inf):
+            raise ValueError(
+                "the data are inconsistent with the model, which gives them no probability"
+            )
 
 
 def clear() -> None:
@@ -104,6 +128,18 @@ def _switch(factories: Mapping[str, bool]) -> None:
             )
         _switched[name] = known[name]
         _jags.Console.setFactoryActive(name, _jags.SAMPLER_FACTORY, on)
+
+
+def _seed_data_block(seed: int) -> None:
+    """Make random nodes in a `data` block follow the seed, and agree between workers.
+
+    They take the next generator from a factory that cycles through four kinds, so wind it on to
+    the end of its cycle. pyjags does not wrap the function that seeds it, Console::setRNGSeed.
+    """
+    for _ in range(4):
+        if "Mersenne" in _jags.Console.parallel_rngs("base::BaseRNG", 1)[0][".RNG.name"]:
+            break
+    _library._ZN4jags7Console10setRNGSeedEj(ctypes.c_uint(seed or 1))
 
 
 def _for_jags(values: Mapping[str, Array]) -> dict[str, Array]:

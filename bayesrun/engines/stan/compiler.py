@@ -50,7 +50,7 @@ def _identity(cmdstan: Path) -> str:
     """Changes when CmdStan, its settings or its compiler do."""
     watched = [cmdstan / "bin" / "stanc", cmdstan / "make" / "local"]
     compiler = None
-    if not cmdstan.is_relative_to(toolchain.prefix()):
+    if not toolchain.is_ours(cmdstan):
         import shutil
 
         compiler = os.environ.get("CXX", "c++")

@@ -32,7 +32,7 @@ class Commands(NamedTuple):
 
 
 def commands(cmdstan: Path) -> Commands:
-    ours = cmdstan.is_relative_to(toolchain.prefix())
+    ours = toolchain.is_ours(cmdstan)
     words = _ask_our_make(cmdstan) if ours else _ask_make("make", cmdstan, [], dict(os.environ))
     return Commands(
         compile=[*words["COMPILE.cpp"], "-O2", "-w", "-fno-math-errno"],

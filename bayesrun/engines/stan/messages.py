@@ -7,6 +7,7 @@ from bayesrun.engines.job import Program, StartError
 from bayesrun.errors import BayesrunError, DataError, EngineError, ModelError
 
 _WHERE = re.compile(r"\s*\(in '[^']*', line (\d+), column[^)]*\)")
+_STARTING = re.compile("[Ii]nitialization|initial value")
 
 
 def rejected(printed: str, program: Program) -> BayesrunError:
@@ -26,9 +27,8 @@ def rejected(printed: str, program: Program) -> BayesrunError:
 
 def failed(printed: str, program: Program) -> BayesrunError:
     """From the output of a chain, which may repeat its reason a hundred times."""
-    if "Initialization" in printed or "Rejecting initial" in printed or "initialization" in printed:
-        if "processing stage=data initialization" not in printed:
-            return StartError(_explain("Stan could not start", printed, program))
+    if _STARTING.search(printed) and "processing stage=data initialization" not in printed:
+        return StartError(_explain("Stan could not start", printed, program))
     if "Exception" in printed and "Gradient evaluation" not in printed:
         kind = EngineError if program.generated else DataError
         return kind(_explain("Stan rejected the data", printed, program))

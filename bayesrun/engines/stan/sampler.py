@@ -1,14 +1,15 @@
 """Stan chains. CmdStan cannot pause, so each run starts where the last one ended."""
 
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
 
 from bayesrun.arrays import Array
 from bayesrun.engines import cores, workers
-from bayesrun.engines.job import Chains, Job, Program
+from bayesrun.engines.job import Chains, Job, Program, StartError
 from bayesrun.engines.progress import Bar
 from bayesrun.engines.stan import compiler, messages, settings
 from bayesrun.engines.stan.dump import data_file
@@ -26,7 +27,7 @@ class StanSampler:
         self.timings = {"compile": time.perf_counter() - began, "warmup": 0.0, "sample": 0.0}
         self._job = job
         self._data = data_file(job.program.data)
-        self._inits = [dict(values) for values in job.inits]
+        self._tail: dict[str, Array] = {}
         self._tuning = dict(job.tuning or {})
         depth = self._tuning.get("max_treedepth", settings.MAX_TREEDEPTH)
         self._depth = int(job.options.get("max_treedepth", depth))
@@ -38,22 +39,53 @@ class StanSampler:
         return self._tuning
 
     def draw(self, draws: int) -> Chains:
-        job, began = self._job, time.perf_counter()
-        warmup = 0 if self._runs else job.warmup
-        arguments = self._arguments(warmup, draws * job.thin)
-        request = self._executable, self._data, self._inits, job.program.outputs, arguments
-        with Bar("Stan", (warmup + draws * job.thin) * len(job.inits), wanted=job.progress) as bar:
-            run = _call("sample", request, job.program, bar)
+        began = time.perf_counter()
+        run = self._carry_on(draws) if self._runs else self._run(self._job.inits, draws)
         if not self._tuning:
-            metric = job.options.get("metric", "diag_e")
+            metric = self._job.options.get("metric", "diag_e")
             self._tuning = run["tuning"] | {"metric": metric, "max_treedepth": self._depth}
-        self._inits = run["last"]
+        self._tail = run["tail"]
         self._runs += 1
-        self._record(time.perf_counter() - began, run["times"])
+        self._record(time.perf_counter() - began, run["seconds"])
         return Chains(run["values"], run["stats"])
 
     def close(self) -> None:
         """Nothing runs between calls of `draw`, so there is nothing to stop."""
+
+    def _run(self, inits: Sequence[Mapping[str, Array]], draws: int) -> dict[str, Any]:
+        job = self._job
+        warmup = 0 if self._runs else job.warmup
+        arguments = self._arguments(warmup, draws * job.thin)
+        request = self._executable, self._data, [*map(dict, inits)], job.program.outputs, arguments
+        iterations = (warmup + draws * job.thin) * len(inits)
+        return _call("sample", request, job.program, iterations if job.progress else 0)
+
+    def _carry_on(self, draws: int) -> dict[str, Any]:
+        """Stan cannot start from a draw that was rounded onto a bound, so fall back on others."""
+        chains = range(len(self._job.inits))
+        try:
+            return self._run([next(self._recent(chain), {}) for chain in chains], draws)
+        except StartError:
+            return self._run([self._usable(chain) for chain in chains], draws)
+
+    def _recent(self, chain: int) -> Iterator[dict[str, Array]]:
+        """A chain's latest draws, last first."""
+        for values in zip(*(array[chain, ::-1] for array in self._tail.values()), strict=True):
+            yield dict(zip(self._tail, values, strict=True))
+
+    def _usable(self, chain: int) -> Mapping[str, Array]:
+        for start in self._recent(chain):
+            with suppress(StartError):
+                self._probe(start)
+                return start
+        raise EngineError(
+            "Stan cannot carry on, because its draws are too close to a bound to be told from it.\n"
+            "Fit again with more draws (draws=), or use a prior that keeps away from the bound."
+        )
+
+    def _probe(self, start: dict[str, Array]) -> None:
+        once = {"iter_warmup": 0, "adapt_engaged": False, "iter_sampling": 1, "max_treedepth": 1}
+        _call("sample", (self._executable, self._data, [start], (), once), self._job.program)
 
     def _arguments(self, warmup: int, iterations: int) -> dict[str, Any]:
         job, chains = self._job, len(self._job.inits)
@@ -71,9 +103,9 @@ class StanSampler:
             "refresh": max(1, (warmup + iterations) // (100 if job.progress else 1)),
         }
 
-    def _record(self, elapsed: float, times: Sequence[Mapping[str, float]]) -> None:
+    def _record(self, elapsed: float, seconds: Mapping[str, float]) -> None:
         """Split the time on the clock as the chains split theirs."""
-        share = sum(t["warmup"] for t in times) / (sum(t["total"] for t in times) or 1)
+        share = seconds["Warm-up"] / (sum(seconds.values()) or 1)
         self.timings["warmup"] += elapsed * share
         self.timings["sample"] += elapsed * (1 - share)
 
@@ -81,13 +113,14 @@ class StanSampler:
 def log_density(program: Program, points: Sequence[Mapping[str, Array]]) -> Array:
     """Stan's log density at each point, without the Jacobian or the constants that `~` drops."""
     request = compiler.executable(program), data_file(program.data), [data_file(p) for p in points]
-    return _call("log_density", request, program, Bar("Stan", 0, wanted=False))
+    return _call("log_density", request, program)
 
 
-def _call(function: str, request: tuple[Any, ...], program: Program, bar: Bar) -> Any:
+def _call(function: str, request: tuple[Any, ...], program: Program, to_show: int = 0) -> Any:
     worker = workers.borrow(WORKER)
     try:
-        return workers.call([worker], function, [request], bar.advance)[0]
+        with Bar("Stan", to_show, wanted=to_show > 0) as bar:
+            return workers.call([worker], function, [request], bar.advance)[0]
     except workers.WorkerError as error:
         if error.kind == "ChainError":
             raise messages.failed(error.text, program) from None

@@ -6,12 +6,15 @@ they all go when the worker does.
 
 import contextlib
 import functools
+import importlib
 import io
 import re
 import subprocess
 import sys
 import tempfile
-from collections.abc import Mapping, Sequence
+import threading
+import types
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -20,23 +23,32 @@ import numpy as np
 from bayesrun.arrays import Array
 from bayesrun.engines.serve import tick
 
-for _optional in "xarray", "polars":  # slow to import, and CmdStanPy does without them
-    sys.modules[_optional] = None  # type: ignore[assignment]
-
-import cmdstanpy  # noqa: E402
-
-cmdstanpy.disable_logging()
-
 _STATS = {
-    "lp__": "lp",
-    "divergent__": "diverging",
-    "treedepth__": "tree_depth",
-    "n_leapfrog__": "n_steps",
-    "energy__": "energy",
-    "stepsize__": "step_size",
-    "accept_stat__": "acceptance_rate",
+    "lp__": ("lp", float),
+    "divergent__": ("diverging", bool),
+    "treedepth__": ("tree_depth", int),
+    "n_leapfrog__": ("n_steps", int),
+    "energy__": ("energy", float),
+    "stepsize__": ("step_size", float),
+    "accept_stat__": ("acceptance_rate", float),
 }
-_STAT_TYPES = {"diverging": bool, "tree_depth": int, "n_steps": int}
+_FALLBACKS = 20  # draws that are kept, besides the last, for carrying on from
+
+
+class _Unused(types.ModuleType):
+    def __getattr__(self, name: str) -> type:
+        return object
+
+
+def _import_cmdstanpy() -> Any:
+    """Without the libraries of data frames, which sampling never uses and which load slowly."""
+    sys.modules.update(pandas=_Unused("pandas"), xarray=None, polars=None)  # type: ignore[arg-type]
+    module = importlib.import_module("cmdstanpy")
+    module.disable_logging()
+    return module
+
+
+_cmdstanpy = _import_cmdstanpy()
 
 
 class ChainError(Exception):
@@ -44,54 +56,59 @@ class ChainError(Exception):
 
 
 class _Console(io.TextIOBase):
-    """Turns the chains' "Iteration: 200 / 2000" lines into ticks."""
+    """Reads progress and times from what the chains print."""
 
     def __init__(self) -> None:
-        import threading
-
+        self.seconds = {"Warm-up": 0.0, "Sampling": 0.0}
         self._reached: dict[str, int] = {}
         self._lock = threading.Lock()
 
     def write(self, text: str) -> int:
-        if found := re.match(r"(Chain \[\d+\] )?Iteration: *(\d+)", text):
-            with self._lock:
+        with self._lock:
+            if found := re.match(r"(Chain \[\d+\] )?Iteration: *(\d+)", text):
                 tick(int(found[2]) - self._reached.get(found[1], 0))
                 self._reached[found[1]] = int(found[2])
+            elif found := re.search(r" (\d+\.?\d*) seconds \((Warm-up|Sampling)\)$", text):
+                self.seconds[found[2]] += float(found[1])
         return len(text)
 
 
 @functools.lru_cache(maxsize=32)
 def _model(executable: Path) -> Any:
-    return cmdstanpy.CmdStanModel(exe_file=executable)
+    return _cmdstanpy.CmdStanModel(exe_file=executable)
+
+
+@contextlib.contextmanager
+def _folder_with(data: str) -> Iterator[None]:
+    with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
+        Path("data.json").write_text(data)
+        yield
 
 
 def sample(
     executable: Path,
     data: str,
-    inits: Sequence[Mapping[str, Any]],
+    inits: list[dict[str, Array]],
     outputs: Sequence[str] | None,
     arguments: dict[str, Any],
 ) -> dict[str, Any]:
-    # Relative paths, because CmdStan splits a path at its commas.
-    with tempfile.TemporaryDirectory(dir=".") as folder, contextlib.chdir(folder):
-        Path("data.json").write_text(data)
-        if "inv_metric" in arguments:
-            arguments["inv_metric"] = [{"inv_metric": m} for m in arguments["inv_metric"]]
+    if "inv_metric" in arguments:
+        arguments["inv_metric"] = [{"inv_metric": metric} for metric in arguments["inv_metric"]]
+    with _folder_with(data), contextlib.redirect_stdout(_Console()) as console:
         try:
-            with contextlib.redirect_stdout(_Console()):
-                fit = _model(executable).sample(
-                    "data.json",
-                    chains=len(inits),
-                    inits=[dict(values) for values in inits],
-                    output_dir=".",
-                    sig_figs=17,
-                    show_console=True,
-                    force_one_process_per_chain=True,
-                    **arguments,
-                )
+            fit = _model(executable).sample(
+                "data.json",
+                chains=len(inits),
+                inits=inits,
+                output_dir=".",
+                sig_figs=17,
+                show_console=True,
+                force_one_process_per_chain=True,
+                **arguments,
+            )
         except RuntimeError as error:
             raise ChainError(_output_of_failed_chain() or str(error)) from None
-        return _read(fit, outputs)
+        return _read(fit, outputs) | {"seconds": console.seconds}
 
 
 def _output_of_failed_chain() -> str:
@@ -102,32 +119,29 @@ def _output_of_failed_chain() -> str:
 def _read(fit: Any, outputs: Sequence[str] | None) -> dict[str, Any]:
     table = fit.draws().swapaxes(0, 1)
     values = {name: v.extract_reshape(table) for name, v in fit.metadata.stan_vars.items()}
+    empty = np.empty((*table.shape[:2], 0))  # Stan writes nothing for a variable of size zero
+    wanted = values if outputs is None else outputs
     columns = {_STATS[name]: i for i, name in enumerate(fit.column_names) if name in _STATS}
-    learnt = {"step_size": fit.step_size, "inv_metric": fit.inv_metric}
     return {
-        "values": {
-            name: values[name]
-            for name in (values if outputs is None else outputs)
-            if name in values
-        },
-        "stats": {
-            name: table[..., i].astype(_STAT_TYPES.get(name, float)) for name, i in columns.items()
-        },
-        "last": [{name: v[chain, -1] for name, v in values.items()} for chain in range(len(table))],
-        "tuning": {
-            key: v.tolist() if v is not None and v.size else None for key, v in learnt.items()
-        },
-        "times": [],
+        "values": values
+        if outputs is None
+        else {name: values.get(name, empty) for name in outputs},
+        "stats": {name: table[..., i].astype(kind) for (name, kind), i in columns.items()},
+        "tail": {name: array[:, -1 - _FALLBACKS :] for name, array in values.items()},
+        "tuning": {"step_size": _listed(fit.step_size), "inv_metric": _listed(fit.inv_metric)},
     }
 
 
+def _listed(array: Array | None) -> list[Any] | None:
+    return array.tolist() if array is not None and array.size else None
+
+
 def log_density(executable: Path, data: str, points: Sequence[str]) -> Array:
-    """CmdStan takes one constrained point to a call. CmdStanPy would add pandas to each."""
+    """CmdStan takes one constrained point to a call, which costs a few milliseconds."""
     command = "log_prob jacobian=0 constrained_params=point.json data file=data.json "
     command += "output file=output.csv sig_figs=17"
     densities = []
-    with tempfile.TemporaryDirectory(dir=".") as folder, contextlib.chdir(folder):
-        Path("data.json").write_text(data)
+    with _folder_with(data):
         for point in points:
             Path("point.json").write_text(point)
             run = subprocess.run([executable, *command.split()], capture_output=True, text=True)
