@@ -140,6 +140,8 @@ def select(layouts: Mapping[str, Layout], shown: Sequence[str], family: str | No
 def _literal_element(layouts: Mapping[str, Layout], family: str) -> list[Cells]:
     """`theta[2]` means that element, though as a regular expression it would match `theta2`."""
     name, subscripts = split_element(family)
+    if subscripts and family in layouts:  # the variables of a tidy frame are its elements
+        return shown_cells([layouts[family]])
     if subscripts and name in layouts and layouts[name].shape:
         return [find_element(layouts, family)]
     return []

@@ -38,6 +38,7 @@ class Draws:
     """
 
     arviz_group = "posterior"
+    outcomes: tuple[str, ...] = ()  # the variables that are predictions of observed data
 
     def __init__(
         self,

@@ -50,7 +50,11 @@ def _measure(block: Array) -> tuple[Array, Array, Array]:
     if halves.size < block.size:  # splitting dropped each chain's middle draw
         ordered = np.sort(block.reshape(len(block), -1))
     low, high = (effective_size(halves <= _quantile(ordered, tail)) for tail in TAILS)
-    return np.fmax(_rhat(scores), _rhat(folded)), effective_size(scores), np.minimum(low, high)
+    return (
+        np.fmax(scale_reduction(scores), scale_reduction(folded)),
+        effective_size(scores),
+        np.minimum(low, high),
+    )
 
 
 def _quantile(ordered: Array, probability: float) -> Array:
@@ -67,7 +71,8 @@ def split_chains(block: Array) -> Array:
     return block.reshape(cells, 2 * chains, half)
 
 
-def _rhat(block: Array) -> Array:
+def scale_reduction(block: Array) -> Array:
+    """Gelman and Rubin's R-hat of the chains as they are."""
     draws = block.shape[2]
     # Measuring from the first draw makes the variance of a chain that never moves exactly 0.
     within = (block - block[:, :, :1]).var(axis=2, ddof=1).mean(axis=1)

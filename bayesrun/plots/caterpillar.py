@@ -1,0 +1,89 @@
+"""Medians and intervals of many parameters on one axis."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import plotnine as p9
+
+from bayesrun.arrays import Array
+from bayesrun.errors import ModelError
+from bayesrun.plots import style
+from bayesrun.plots.choice import Labels, choose
+from bayesrun.plots.smoothing import DRAWABLE, VAGUE_RATIO
+from bayesrun.results.layout import Layout
+
+COLUMNS = ["low", "Low", "median", "High", "high"]
+
+
+def ggs_caterpillar(
+    x: Any,
+    family: str | None = None,
+    *,
+    thick_ci: Sequence[float] = (0.05, 0.95),
+    thin_ci: Sequence[float] = (0.025, 0.975),
+    line: float | None = None,
+    sort: bool = True,
+    par_labels: Labels = None,
+    page: int = 1,
+) -> p9.ggplot:
+    """Each parameter's median, with a thick and a thin line between two pairs of quantiles.
+
+    `line` marks a value, such as 0. `sort=False` keeps the model's order.
+    """
+    thick, thin = _quantile_pair("thick_ci", thick_ci), _quantile_pair("thin_ci", thin_ci)
+    levels = [thin[0], thick[0], 0.5, thick[1], thin[1]]
+
+    def measure(block: Array, _: Layout) -> Sequence[Array]:
+        rows = block.reshape(len(block), -1).clip(-DRAWABLE, DRAWABLE)
+        return list(np.quantile(rows, levels, axis=1))
+
+    chosen = choose(x, family, par_labels)
+    table = chosen.table(COLUMNS, measure)
+    chosen = chosen.page(page, style.ROWS_PER_PAGE, _by_median(table) if sort else None)
+    table = chosen.ordered(table)
+    defined = (table[COLUMNS].abs() < DRAWABLE).all(axis=1)
+    if not defined.all():
+        chosen = chosen.noting("Intervals that are undefined or infinite are left out.")
+    table = style.require_rows(table[defined])
+    view = _view_without_vague(table)
+    chosen = chosen.noting("Wide intervals run on beyond the axis." if view else "")
+    plot = style.listed(chosen, table, p9.aes("median", "row"), len(chosen.parts), view)
+    if line is not None:
+        plot += p9.geom_vline(xintercept=line, color=style.GUIDE, linetype="dashed")
+    inner, outer = (f"{100 * (high - low):g}%" for low, high in (thick, thin))
+    return (
+        plot
+        + p9.geom_segment(p9.aes(x="low", xend="high", yend="row", color="Model"), size=0.45)
+        + p9.geom_segment(p9.aes(x="Low", xend="High", yend="row", color="Model"), size=1.3)
+        + p9.geom_point(p9.aes(color="Model"), fill="white", size=2, stroke=0.7)
+        + style.colours_of(table, "Model")
+        + p9.labs(x=f"median, with {inner} and {outer} intervals")
+    )
+
+
+def _quantile_pair(name: str, pair: Sequence[float]) -> Sequence[float]:
+    if np.shape(pair) != (2,) or not 0 <= pair[0] < pair[1] <= 1:
+        raise ModelError(f"{name} is {pair!r}, but must be two quantiles, such as (0.05, 0.95).")
+    return pair
+
+
+def _by_median(table: pd.DataFrame) -> list[str]:
+    """Largest first, in the source with the narrowest interval: a prior's order is noise."""
+    narrowest = table.iloc[np.argsort(table["high"] - table["low"], stable=True)]
+    medians = narrowest.drop_duplicates("Parameter").sort_index()
+    return list(medians.sort_values("median", ascending=False, kind="stable")["Parameter"])
+
+
+def _view_without_vague(table: pd.DataFrame) -> tuple[float, float] | None:
+    """The range to zoom in on, if far wider intervals from another source would swamp it."""
+    widths = table["high"] - table["low"]
+    least = widths.where(widths > 0).groupby(table["Parameter"], observed=True).transform("min")
+    sharp = table[~(widths > VAGUE_RATIO * least)]
+    low, high = sharp["low"].min(), sharp["high"].max()
+    # An interval that lies wholly elsewhere keeps its nearer end in view.
+    low, high = min(low, table["high"].min()), max(high, table["low"].max())
+    if table["high"].max() - table["low"].min() <= 3 * (high - low):
+        return None
+    return low - (high - low) / 4, high + (high - low) / 4

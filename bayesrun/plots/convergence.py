@@ -1,0 +1,163 @@
+"""One number per parameter that says whether to trust its draws. The worst come first."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import plotnine as p9
+
+from bayesrun.arrays import Array
+from bayesrun.errors import ModelError
+from bayesrun.plots import classic, style
+from bayesrun.plots.choice import Choice, Labels, check_share, choose
+from bayesrun.results.diagnostics import MAX_RHAT, MIN_ESS
+from bayesrun.results.layout import Layout
+from bayesrun.results.mixing import MIN_DRAWS, measure_mixing, scale_reduction
+
+
+def ggs_Rhat(
+    x: Any,
+    family: str | None = None,
+    *,
+    version_rhat: str = "rank",
+    plot: bool = True,
+    par_labels: Labels = None,
+    page: int = 1,
+) -> p9.ggplot | pd.DataFrame:
+    """R-hat as in the summary, or with "BDA2", as in ggmcmc. `plot=False` gives the table."""
+    _check_version("version_rhat", version_rhat, ("rank", "BDA2"))
+
+    def measure(block: Array, _: Layout) -> Sequence[Array]:
+        if version_rhat == "rank":
+            return [measure_mixing(block).rhat]
+        if block.shape[1] < 2:
+            raise ModelError('The "BDA2" R-hat needs two chains. The default needs only one.')
+        return [scale_reduction(block - block[:, :1, :1])]
+
+    chosen = choose(x, family, par_labels)
+    with np.errstate(all="ignore"):
+        table = chosen.table(["Rhat"], measure)
+    if not plot:
+        return _plain(chosen, table)
+    return (
+        _dots(chosen, table, "Rhat", table["Rhat"], page, "Model")
+        + _limit([MAX_RHAT])
+        + p9.expand_limits(x=[1, 1.02])
+        + p9.labs(x=f"R-hat (should be at most {MAX_RHAT})")
+    )
+
+
+def ggs_effective(
+    x: Any,
+    family: str | None = None,
+    *,
+    version_effective: str = "bulk",
+    proportion: bool = False,
+    plot: bool = True,
+    par_labels: Labels = None,
+    page: int = 1,
+) -> p9.ggplot | pd.DataFrame:
+    """The "bulk" or "tail" effective sample size of the summary, or ggmcmc's "spectral" one.
+
+    `proportion=True` divides it by the number of draws. `plot=False` gives the table.
+    """
+    _check_version("version_effective", version_effective, ("bulk", "tail", "spectral"))
+
+    def measure(block: Array, _: Layout) -> Sequence[Array]:
+        if version_effective == "spectral":
+            size = classic.spectral_size(block)
+        else:
+            size = getattr(measure_mixing(block), f"ess_{version_effective}")
+        return [size / block[0].size if proportion else size]
+
+    chosen = choose(x, family, par_labels)
+    with np.errstate(all="ignore"):
+        table = chosen.table(["Effective"], measure)
+    if not plot:
+        return _plain(chosen, table)
+    dots = _dots(chosen, table, "Effective", -table["Effective"], page, "Model")
+    name = f"{version_effective} effective sample size"
+    if proportion:
+        return dots + p9.expand_limits(x=[0, 1]) + p9.labs(x=f"{name} per draw")
+    label = p9.labs(x=f"{name} (should be at least {MIN_ESS})")
+    return dots + _limit([MIN_ESS]) + p9.expand_limits(x=[0]) + label
+
+
+def ggs_geweke(
+    x: Any,
+    family: str | None = None,
+    *,
+    frac1: float = 0.1,
+    frac2: float = 0.5,
+    plot: bool = True,
+    par_labels: Labels = None,
+    page: int = 1,
+) -> p9.ggplot | pd.DataFrame:
+    """Geweke's z: the mean of each chain's first `frac1` against that of its last `frac2`."""
+    check_share("frac1", frac1)
+    check_share("frac2", frac2)
+    if frac1 + frac2 > 1:
+        raise ModelError(f"frac1 and frac2 overlap: {frac1} + {frac2} is more than 1.")
+    chosen = choose(x, family, par_labels)
+    with np.errstate(all="ignore"):
+        table = chosen.frame(_geweke_pieces(chosen, frac1, frac2))
+    if not plot:
+        return _plain(chosen, table)
+    return (
+        _dots(chosen, table, "z", table["z"].abs(), page, chosen.colour)
+        + _limit([-2, 2])
+        + p9.labs(x="Geweke's z (about 1 in 20 lies beyond ±2 by chance)")
+    )
+
+
+def _geweke_pieces(chosen: Choice, first: float, last: float) -> Iterator[dict[str, Any]]:
+    for part in chosen.parts:
+        draws, chains = part.source.draws, part.source.chains
+        if draws.draws * min(first, last) < MIN_DRAWS:
+            raise ModelError(
+                f"{min(first, last):.0%} of {draws.draws} draws is too few for Geweke's test. "
+                "Take more draws."
+            )
+        scores = [
+            classic.geweke_scores(block, first, last).ravel()
+            for cells in part.selection
+            for block in cells.blocks(draws[cells.layout.name])
+        ]
+        yield {
+            "Parameter": np.repeat(part.titles, len(chains)),
+            "Chain": np.tile(chains, len(part.titles)),
+            "z": np.concatenate([np.empty(0), *scores]),
+            "Model": part.model,
+        }
+
+
+def _check_version(name: str, version: str, known: Sequence[str]) -> None:
+    if version not in known:
+        raise ModelError(f"{name} is {version!r}, but must be one of: {', '.join(known)}.")
+
+
+def _plain(chosen: Choice, table: pd.DataFrame) -> pd.DataFrame:
+    return table if chosen.overlay else table.drop(columns="Model")
+
+
+def _limit(values: Sequence[float]) -> p9.geom_vline:
+    return p9.geom_vline(xintercept=values, color=style.GUIDE, linetype="dashed")
+
+
+def _dots(
+    chosen: Choice, table: pd.DataFrame, column: str, badness: pd.Series, page: int, colour: str
+) -> p9.ggplot:
+    worst_first = table["Parameter"].iloc[np.argsort(-badness.to_numpy(), stable=True)]
+    chosen = chosen.page(page, style.ROWS_PER_PAGE, worst_first)
+    table = chosen.ordered(table)
+    if table[column].isna().any():
+        chosen = chosen.noting("There is no point where draws are constant or not finite.")
+    if np.isinf(table[column]).any():
+        chosen = chosen.noting("A point on the edge is infinite.")
+    series = len(table[colour].cat.categories)
+    return (
+        style.listed(chosen, table, p9.aes(column, "row"), series)
+        + p9.geom_point(p9.aes(color=colour), size=2.4, stroke=0, na_rm=True)
+        + style.colours_of(table, colour)
+    )

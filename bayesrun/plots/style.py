@@ -1,0 +1,180 @@
+"""The one look of every plot: theme, palette, axes and figure size."""
+
+import math
+import textwrap
+from collections.abc import Iterable, Sequence
+from typing import Any, Self
+
+import pandas as pd
+import plotnine as p9
+from matplotlib import colormaps
+from matplotlib.colors import to_hex
+from matplotlib.ticker import MaxNLocator
+
+from bayesrun.errors import DataError
+from bayesrun.plots.choice import Choice
+
+# Okabe and Ito's palette for colour-blind readers, with the faintest last.
+PALETTE = ("#0072B2", "#E69F00", "#009E73", "#CC79A7", "#56B4E9", "#D55E00", "#000000", "#F0E442")
+INK, GUIDE, SHADE = "#333333", "#777777", "#E4E8EC"
+PANELS_PER_PAGE = 36
+ROWS_PER_PAGE = 60
+MAX_INCHES = 24  # plotnine refuses to save more than 25
+
+
+class Plot(p9.ggplot):
+    """A ggplot that keeps its size when given a whole new theme, which would reset it."""
+
+    fitted = p9.theme()
+
+    def __iadd__(self, other: Any) -> Self:
+        for item in other if isinstance(other, Sequence) else [other]:
+            super().__iadd__(item)
+            whole = isinstance(item, p9.theme) and item.complete
+            if whole and item.getp("figure_size") == p9.options.figure_size:
+                self.theme = self.theme + self.fitted
+        return self
+
+
+def literal(text: object) -> str:
+    """Text that Matplotlib will not read as mathematics."""
+    return str(text).replace("$", r"\$")
+
+
+def literals(texts: Iterable[object]) -> list[str]:
+    return [literal(text) for text in texts]
+
+
+def figure(
+    data: pd.DataFrame,
+    mapping: p9.aes,
+    size: tuple[float, float],
+    notes: Sequence[str] = (),
+    **fitted: Any,
+) -> p9.ggplot:
+    """An empty plot. `size` is in inches, and `fitted` are theme settings that outlast a theme."""
+    width = min(size[0], MAX_INCHES)
+    lines = [line for note in notes for line in textwrap.wrap(note, int(width * 14))]
+    plot = Plot(data, mapping)
+    height = min(size[1] + 0.17 * len(lines), MAX_INCHES)
+    plot.fitted = p9.theme(figure_size=(width, height), **fitted)
+    plot += _theme()
+    if lines:
+        plot += p9.labs(caption=literal("\n".join(lines)))
+    return plot
+
+
+def _theme() -> p9.theme:
+    return p9.theme_minimal(base_size=10) + p9.theme(
+        text=p9.element_text(color=INK),
+        axis_text=p9.element_text(size=8),
+        strip_text=p9.element_text(size=9.5, weight="bold"),
+        plot_caption=p9.element_text(size=8.5, color="#555555", ha="left"),
+        plot_background=p9.element_rect(fill="white", color="white"),
+        panel_grid_major=p9.element_line(color="#ECECEC", size=0.5),
+        panel_grid_minor=p9.element_blank(),
+        axis_ticks=p9.element_blank(),
+        legend_position="top",
+    )
+
+
+def faceted(
+    chosen: Choice,
+    data: pd.DataFrame,
+    mapping: p9.aes,
+    *,
+    scales: str = "free",
+    by: str = "Parameter",
+    columns: int | None = None,
+) -> p9.ggplot:
+    """A panel for each level of `by`, on a figure sized to hold them."""
+    panels = len(data[by].cat.categories)
+    columns = columns or (panels if panels <= 3 else math.ceil(math.sqrt(panels)))
+    rows = math.ceil(panels / columns)
+    width, height = {1: (5.6, 2.9), 2: (3.7, 2.4), 3: (3.0, 2.0)}.get(columns, (2.35, 1.55))
+    letters = int(width * 9.5)
+
+    def title(text: str) -> str:
+        return literal(textwrap.fill(text, letters, max_lines=3, placeholder="…"))
+
+    size = (columns * width + 0.5, rows * height + 1.0)
+    facet = p9.facet_wrap(by, ncol=columns, scales=scales, labeller=title, drop=False)
+    return figure(data, mapping, size, chosen.notes) + facet + numeric_axes()
+
+
+def listed(
+    chosen: Choice,
+    data: pd.DataFrame,
+    mapping: p9.aes,
+    series: int,
+    view: tuple[float, float] | None = None,
+) -> p9.ggplot:
+    """A row for each parameter, from the top down, at the position in column `row`.
+
+    Sources that are overlaid sit side by side in their row. More than one of `series` leaves
+    room for a legend, and `view` zooms in on a range of x.
+    """
+    count, sources = len(chosen.titles), len(chosen.parts)
+    data = chosen.ordered(data)
+    nudge = (data["Model"].cat.codes - (sources - 1) / 2) * min(0.3, 0.7 / sources)
+    data = data.assign(row=count - data["Parameter"].cat.codes.astype(int) - nudge)
+    labels = [shortened(title) for title in chosen.titles]
+    pitch = (0.3 if count <= 15 else 0.17) * (1 + 0.3 * (sources - 1))
+    size = (6 + 0.07 * max(map(len, labels)), 1.1 + 0.4 * (series > 1) + count * pitch)
+    return (
+        figure(data, mapping, size, chosen.notes)
+        + p9.scale_y_continuous(
+            breaks=range(count, 0, -1), labels=labels, minor_breaks=[], expand=(0, 0)
+        )
+        + p9.coord_cartesian(xlim=view, ylim=(0.4, count + 0.6))
+        + p9.labs(y="")
+    )
+
+
+def shortened(title: str, letters: int = 48) -> str:
+    half = letters // 2
+    return literal(title if len(title) <= letters else f"{title[:half]}…{title[1 - half :]}")
+
+
+def numeric_axes() -> list[Any]:
+    """Few ticks: they take most of the time of drawing a panel, and small panels crowd."""
+    ticks: dict[str, Any] = {"breaks": _few_breaks, "minor_breaks": [], "labels": _numbers}
+    return [p9.scale_x_continuous(**ticks), p9.scale_y_continuous(**ticks)]
+
+
+def _few_breaks(limits: tuple[float, float]) -> list[float]:
+    return list(MaxNLocator(4, steps=[1, 2, 5, 10]).tick_values(*limits))
+
+
+def _numbers(breaks: Sequence[float]) -> list[str]:
+    """With as few digits as tell the ticks apart."""
+    for digits in range(6, 18):
+        labels = [f"{value + 0.0:.{digits}g}" for value in breaks]
+        if len(set(labels)) == len(labels):
+            break
+    return labels
+
+
+def colours(levels: Iterable[object], name: str, *, fill: bool = False) -> list[Any]:
+    """Colour scales, with a legend unless there is only one level."""
+    known = list(levels)
+    values = list(PALETTE[: len(known)])
+    if len(known) > len(PALETTE):
+        values = [to_hex(colormaps["viridis"](i / len(known))) for i in range(len(known))]
+    settings: dict[str, Any] = {
+        "values": dict(zip(known, values, strict=True)),
+        "name": "" if name == "Model" else name,
+        "labels": literals,
+        "guide": "legend" if 1 < len(known) <= 16 else None,
+    }
+    return [p9.scale_color_manual(**settings), *[p9.scale_fill_manual(**settings)] * fill]
+
+
+def colours_of(data: pd.DataFrame, column: str, *, fill: bool = False) -> list[Any]:
+    return colours(data[column].cat.categories, column, fill=fill)
+
+
+def require_rows(data: pd.DataFrame) -> pd.DataFrame:
+    if data.empty:
+        raise DataError("Every draw is missing or infinite, so there is nothing to plot.")
+    return data
