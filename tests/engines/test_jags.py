@@ -67,10 +67,8 @@ def test_drawing_again_continues_the_chains_and_thinning_skips_draws():
 
 
 def test_warm_up_burns_in_a_model_that_needs_no_adaptation():
-    source = "model { a ~ dnorm(0, 1)  b ~ dnorm(a, 100) }"
+    source = "model { a ~ dnorm(0, 1)  b ~ dnorm(a, 100)  y ~ dnorm(b, 1) }"
     far = [{"a": 1000.0, "b": 1000.0}]
-    assert run(source, {}, ("a",), 1, inits=far, warmup=0)["a"].size == 1
-    source = source.replace("}", "y ~ dnorm(b, 1) }")
     assert run(source, {"y": 0}, ("a",), 1, inits=far, warmup=0)["a"].item() > 500
     assert abs(run(source, {"y": 0}, ("a",), 1, inits=far, warmup=2000)["a"].item()) < 4
 
@@ -134,8 +132,9 @@ def test_bad_options(options, message):
 
 
 def test_errors_name_the_users_line_and_variable():
+    source = COIN.replace("dbeta(1, 1)", "dnorm(0.5, 1)")
     place = Place("coin.jags", 9, "heads ~ dbin(theta, N)")
-    program = Program(COIN, {"k": 30, "N": 24}, ("theta",), places={3: place}, names={"k": "heads"})
+    program = Program(source, {"k": 30, "N": 24}, (), places={3: place}, names={"k": "heads"})
     with pytest.raises(StartError, match=r"coin.jags:9 .*node heads.*inconsistent") as caught:
         jags.JagsSampler(Job(program, [{}], 1, 10)).draw(1)
     assert place.text in str(pickle.loads(pickle.dumps(caught.value)))
@@ -148,6 +147,12 @@ def test_errors_name_the_users_line_and_variable():
 def test_bad_starting_values(start):
     with pytest.raises(StartError):
         run(COIN, {"k": 7, "N": 24}, (), inits=[{}, start])
+
+
+@pytest.mark.parametrize("k", [25, 30, -1])
+def test_a_conjugate_sampler_does_not_accept_impossible_data(k):
+    with pytest.raises(EngineError, match="inconsistent"):
+        run(COIN, {"k": k, "N": 24}, ("theta",))
 
 
 def test_a_crash_is_an_error_and_the_next_fit_works():

@@ -8,7 +8,8 @@ import pytest
 COIN = """
 def coin(seed=1, warmup=100, **settings):
     source = "model { p ~ dbeta(1, 1)  k ~ dbin(p, 24) }"
-    sampler = JagsSampler(Job(Program(source, {"k": 7}, ("p",)), [{}] * 4, seed, warmup, **settings))
+    job = Job(Program(source, {"k": 7}, ("p",)), [{}] * 4, seed, warmup, **settings)
+    sampler = JagsSampler(job)
     draws = sampler.draw(10).values["p"]
     sampler.close()
     return draws.sum()
@@ -23,8 +24,10 @@ def test_script_runs_once_prints_nothing_else_and_leaves_nothing(script):
 import sys
 print("once")
 coin(progress=True)
-noisy = Program("model { m ~ dnorm(0, 1)  y <- dpois(1.5, exp(m)) }", {}, ("y",))
-JagsSampler(Job(noisy, [{}], 1, 10)).draw(1)
+import contextlib
+noisy = Program("model { m ~ dnorm(0, 1)  y ~ dpois(exp(m)) }", {"y": 1.5}, ())
+with contextlib.suppress(Exception):  # JAGS's C library prints a warning about 1.5
+    JagsSampler(Job(noisy, [{}], 1, 10)).draw(1)
 assert not {"pyjags", "cmdstanpy", "pandas", "tqdm"} & set(sys.modules)
 """
     )

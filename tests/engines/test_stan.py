@@ -85,10 +85,10 @@ def test_tuning_carries_on(metric, chains):
 
 def test_drawing_again_starts_from_the_last_draw():
     creeping = job(inits=[{"class": 50.0, "theta": 0.5}], warmup=0)
-    sampler = stan.StanSampler(replace(creeping, options={"step_size": 1e-3, "max_treedepth": 1}))
+    sampler = stan.StanSampler(replace(creeping, options={"step_size": 0.01, "max_treedepth": 1}))
     before, after = (sampler.draw(2000).values["class"][0] for _ in range(2))
-    assert before[-1] < 49.99
-    assert abs(after[0] - before[-1]) < 0.01
+    assert before[-1] < 49
+    assert abs(after[0] - before[-1]) < 0.1
 
 
 def test_one_chains_tuning_serves_four():

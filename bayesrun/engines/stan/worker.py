@@ -123,9 +123,7 @@ def _read(fit: Any, outputs: Sequence[str] | None) -> dict[str, Any]:
     wanted = values if outputs is None else outputs
     columns = {_STATS[name]: i for i, name in enumerate(fit.column_names) if name in _STATS}
     return {
-        "values": values
-        if outputs is None
-        else {name: values.get(name, empty) for name in outputs},
+        "values": {name: values.get(name, empty) for name in wanted},
         "stats": {name: table[..., i].astype(kind) for (name, kind), i in columns.items()},
         "tail": {name: array[:, -1 - _FALLBACKS :] for name, array in values.items()},
         "tuning": {"step_size": _listed(fit.step_size), "inv_metric": _listed(fit.inv_metric)},
