@@ -103,6 +103,27 @@ FUNCTIONS = {
 
 TWO_ARGUMENT_RANK = "For WinBUGS's rank(v, k), write ranks <- rank(v), then use ranks[k]."
 
+# A pattern for a faulty line's tokens, spaced out and ending with the offending one, and its cure.
+SYNTAX = (
+    (r"(^| )(if|else|while) ", NO_IF),
+    (r"%_%", FUNCTIONS["%_%"]),
+    (r"/ /$", "Comments start with #."),
+    (r"(^| )for (?!.*\{ )", "A loop is written for (i in 1:N) { ... }, with the braces."),
+    (r"\) [TI] (?!\(.*,.*\) )", "Truncation is written with a comma: dnorm(0, 1) T(0, )."),
+    (r"~ \S+( [^(]\S*)?$", "After ~ comes a distribution with its parameters, as in dnorm(0, 1)."),
+    (r"^[^~=<]*\) ~$", NO_FUNCTION_BEFORE_TILDE),
+    (r"[(,] \S+ =$", "Arguments are given by position, without names. To compare, write ==."),
+    (r"\([^)]* <-$", "To compare with a negative number, leave a space: a < -1."),
+    (r" [<>=!]=? .* [<>=!]=?$", "Comparisons cannot be chained: write a < b && b < c."),
+    (r"^[^~=<]* <$", "The arrow <- has no space in it."),
+    (r"~ .*\) [-+*/^]$", "A distribution is not a number. Give it a node, and compute with that."),
+    (r", \)$|, ,$", "Remove the spare comma, or add the missing argument."),
+    (r" ,$", "Statements are separated by new lines or semicolons, not by commas."),
+    (r" [0-9.]+ ([^\W\d]|\()", "Multiplication needs a *."),
+    (r"^[^~=<]* (~|<-)$", "The line before this one may be unfinished."),
+    (r"^[^~=<]* \S+$", "A statement is name ~ distribution(...) or name <- expression."),
+)
+
 _CHARACTERS = {
     "\"'`\N{LEFT DOUBLE QUOTATION MARK}\N{RIGHT DOUBLE QUOTATION MARK}"
     "\N{LEFT SINGLE QUOTATION MARK}\N{RIGHT SINGLE QUOTATION MARK}": (

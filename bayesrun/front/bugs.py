@@ -84,6 +84,11 @@ class _Reader:
     def block(self, tree: Tree) -> tuple[Definition, ...]:
         self._intervals = []
         statements = tuple(self._statements(tree, ()))
+        self._check_intervals(statements)
+        self._check_transformed_data(statements)
+        return statements
+
+    def _check_intervals(self, statements: Sequence[Definition]) -> None:
         random = _random_variables(statements) if self._intervals else set()
         for statement in self._intervals:
             if parents := sorted(random & _values_read(statement.law.args)):
@@ -92,7 +97,20 @@ class _Reader:
                     f"JAGS allows I(,) only with fixed parameters, but {parents[0]} is random.",
                     advice.CENSORING,
                 )
-        return statements
+
+    def _check_transformed_data(self, statements: Sequence[Definition]) -> None:
+        """WinBUGS lets one node be both computed from data and given a distribution."""
+        drawn = {(s.target, s.loops): s for s in statements if isinstance(s, Stochastic)}
+        for statement in statements:
+            twin = drawn.get((statement.target, statement.loops))
+            if twin and isinstance(statement, Deterministic):
+                self.place = statement.place
+                self._fault(
+                    f"{statement.target.name} is defined here with <-, and again with ~ on line"
+                    f" {twin.place.line}.",
+                    "If this line transforms data, move it to a data { ... } block before the"
+                    " model. Otherwise remove one of the two.",
+                )
 
     def whole_expression(self, tree: Tree | Token) -> Expr:
         expr = self._expression(tree, 0)

@@ -1,5 +1,6 @@
 """The base of model classes: it turns the nodes of a class body into a spec."""
 
+from collections.abc import Mapping
 from typing import Any
 
 from bayesrun.errors import ModelError
@@ -12,7 +13,8 @@ from bayesrun.spec.statements import Spec
 class _FormType(type):
     @classmethod
     def __prepare__(cls, name: str, bases: tuple[type, ...], /, **options: Any) -> ClassBody:
-        return ClassBody()
+        bodies = (_body(each) for base in reversed(bases) for each in reversed(base.__mro__))
+        return ClassBody({key: value for body in bodies for key, value in body.items()})
 
     def __new__(
         cls, name: str, bases: tuple[type, ...], body: dict[str, Any], /, **options: Any
@@ -23,6 +25,10 @@ class _FormType(type):
         attributes = {key: value for key, value in body.items() if not _hides(key, value, bases)}
         attributes["_class_body"] = dict(body)
         return super().__new__(cls, name, bases, attributes, **options)
+
+
+def _body(cls: type) -> Mapping[str, Any]:
+    return vars(cls).get("_class_body", vars(cls))
 
 
 def _hides(name: str, value: Any, bases: tuple[type, ...]) -> bool:
@@ -40,7 +46,7 @@ class PythonForm(metaclass=_FormType):
     def __init__(self, /, **replacements: Any) -> None:
         members, name = Members(), type(self).__name__
         for cls in reversed(type(self).__mro__):
-            members.add_class(vars(cls).get("_class_body", vars(cls)))
+            members.add_class(_body(cls))
         members.add_replacements(name, replacements)
         self.spec = lower(members, name)
         if not self.spec.statements:

@@ -13,7 +13,6 @@ from bayesrun.front.tokens import Source, mark_keywords, read_tokens
 _OPENING = re.compile(r"\s*(var\s+[^\s<=]|data\s*\{|model\b(?!\s*(<-|=)|[\w.]))")
 _MODEL_BLOCK = re.compile(r"\bmodel\s*\{")
 _STAN_BLOCK = re.compile(r"\bparameters\s*\{")
-_LOOP_FORM = "A loop is written for (i in 1:N) { ... }, with the braces."
 _EXPECTED = {
     "_IN": "the word in",
     "_MODEL": "model { ... }",
@@ -96,7 +95,7 @@ def _syntax_error(tokens: list[Token], at: int, accepted: set[str], source: Sour
     problem = f"Syntax error: expected {expected}, but found {token.value[:40]}"
     if at:
         problem += f" after {previous.value[:40]}"
-    return source.error(blamed, problem, _cure(nearby, previous, token, accepted))
+    return source.error(blamed, problem, _cure(nearby))
 
 
 def _in_words(accepted: set[str]) -> str:
@@ -110,30 +109,7 @@ def _in_words(accepted: set[str]) -> str:
     return " or ".join(words + (["an operator"] if "TIMES" in accepted else [])) or "the end"
 
 
-def _cure(nearby: list[str], previous: Token, token: Token, accepted: set[str]) -> str:
-    """A likely cure, from the words on the line up to the offending token."""
-    if {"if", "else", "while"} & {*nearby}:
-        return advice.NO_IF
-    if "%_%" in nearby:
-        return "Remove %_%: T(,) follows the distribution directly."
-    if token.value == "~" and previous.value == ")":
-        return advice.NO_FUNCTION_BEFORE_TILDE
-    if token.value == "=" and "RPAR" in accepted:
-        return "Arguments are given by position, without names. To compare values, write ==."
-    if token.value == "<-" and "TIMES" in accepted and "RBRACE" not in accepted:
-        return "A bracket may be unclosed. To compare with a negative number, write a < -1."
-    if token.type == "COMPARE" and "TIMES" in accepted:
-        return "Comparisons cannot be chained: write a < b && b < c."
-    if token.type == "COMPARE" and "_ASSIGN" in accepted:
-        return "Define a node with <-, with no space inside the arrow, or with ~."
-    if "~" in nearby[-3:-1] and "NUMBER" not in accepted:
-        return "After ~ comes a distribution with its parameters, as in dnorm(0, 1)."
-    if {"T", "I"} & {*nearby} and "~" in nearby:
-        return "Truncation follows the distribution, with its comma: dnorm(0, 1) T(0, )."
-    if "for" in nearby and "{" not in nearby[:-1]:
-        return _LOOP_FORM
-    if previous.type == "NUMBER" and token.value.isidentifier():
-        return "Multiplication needs a *."
-    if "_ASSIGN" in accepted:
-        return "A statement is name ~ distribution(...) or name <- expression."
-    return ""
+def _cure(nearby: list[str]) -> str:
+    """A likely cure, from the words on the line up to and including the offending one."""
+    line = " ".join(nearby[-60:])[-600:]
+    return next((cure for pattern, cure in advice.SYNTAX if re.search(pattern, line)), "")

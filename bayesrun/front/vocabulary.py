@@ -4,13 +4,13 @@ from bayesrun.catalog import DISTRIBUTIONS, FUNCTIONS, LINKS, find_distribution,
 from bayesrun.catalog.rows import Distribution, Function
 from bayesrun.errors import closest, did_you_mean
 from bayesrun.front import advice
-from bayesrun.spec.expressions import Call, Expr, Law, LogDensity
+from bayesrun.spec.expressions import Call, Expr, Law, LogDensity, Ref
 
 # The scalar distributions that JAGS cannot bound, and what to do instead.
 _UNBOUNDABLE = {
     "dunif": "Narrow the limits of dunif itself.",
     "dcat": "Give the excluded categories a weight of 0.",
-    **dict.fromkeys(("dbern", "dinterval", "dround", "dsum", "sum"), ""),
+    **dict.fromkeys(("dbern", "dhyper", "dinterval", "dround", "dsum", "sum"), ""),
     **dict.fromkeys(("dnormmix", "dmstate", "dordered.logit", "dordered.probit"), ""),
 }
 
@@ -37,8 +37,8 @@ def law(name: str, args: tuple[Expr, ...]) -> Law:
 def truncated(whole: Law, lower: Expr | None, upper: Expr | None) -> Law:
     row = _distribution(whole.name)
     if (lower or upper) and row and (row.rank or row.name in _UNBOUNDABLE):
-        cure = "Only a distribution of one number can be." if row.rank else _UNBOUNDABLE[row.name]
-        raise Misuse(f"{whole.name} cannot be truncated.", f"Remove the bounds. {cure}".strip())
+        cure = _UNBOUNDABLE.get(row.name)
+        raise Misuse(f"{whole.name} cannot be truncated.", cure or "Remove the bounds.")
     return Law(whole.name, whole.args, lower, upper)
 
 
@@ -46,6 +46,8 @@ def applied(name: str, args: tuple[Expr, ...]) -> Expr:
     """A call of a function, by any of its names."""
     if name.startswith("logdensity."):
         return _log_density(name, args)
+    if name in ("length", "dim") and args and not isinstance(args[0], Ref):
+        raise Misuse(f"{name} takes a variable, not an expression.", "Give the expression a name.")
     row = _function(name)
     if row and row.least_args <= len(args) <= (row.most_args or len(args)):
         return Call(row.name, args)
@@ -106,9 +108,10 @@ def _log_density(name: str, args: tuple[Expr, ...]) -> Expr:
 
 def _unknown_distribution(name: str) -> Misuse:
     if _function(name):
+        similar = f"Did you mean d{name}? " if _distribution(f"d{name}") else ""
         return Misuse(
             f"{name} is a function, not a distribution, so it cannot follow ~.",
-            "To compute a value, write <- in place of ~.",
+            f"{similar}To compute a value, write <- in place of ~.",
         )
     known = [known for known in DISTRIBUTIONS if _distribution(known)]
     stem = name.lower().removeprefix("d")
@@ -127,7 +130,9 @@ def _call_cure(name: str) -> str:
         return advice.TWO_ARGUMENT_RANK
     if name[0] in "pq" and (row := _distribution(f"d{name[1:]}")):
         return f"Write {name}({'x' if name[0] == 'p' else 'probability'}, {_parameter_names(row)})."
-    return "To give several values as one argument, join them with c(...)."
+    if name == "log":
+        return "It is the natural logarithm. For another base, write log(x) / log(base)."
+    return "To give several values, write c(a, b)." if name in ("mean", "sd", "sort") else ""
 
 
 def _parameter_names(row: Distribution) -> str:

@@ -14,10 +14,14 @@ type Member = Node | Dim
 class ClassBody(dict[str, Any]):
     """The namespace of a model class, which catches slips that Python lets pass in silence."""
 
-    def __init__(self) -> None:
+    def __init__(self, inherited: Mapping[str, Any]) -> None:
         super().__init__()
-        self._read: set[str] = set()
-        self._names: dict[int, str] = {}
+        self._names = {id(value): name for name, value in inherited.items()}
+        self._read = {
+            name
+            for name, value in inherited.items()
+            if isinstance(value, Observable) and value.is_from_class
+        }
 
     def __getitem__(self, name: str) -> Any:
         value = super().__getitem__(name)
@@ -30,10 +34,10 @@ class ClassBody(dict[str, Any]):
                 f"{name} is defined twice.",
                 "Give each node its own name. To build one in parts, use an Array.",
             )
-        if isinstance(value, Observable):
+        if isinstance(value, Node) and not isinstance(value, Dim):
             first = self._names.setdefault(id(value), name)
             if first != name:
-                if first not in self._read:
+                if isinstance(value, Observable) and first not in self._read:
                     raise _one_node_twice(first, name)
                 value = Over(value, None)
         super().__setitem__(name, value)

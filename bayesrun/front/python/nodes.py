@@ -185,6 +185,14 @@ class Apply(Node):
 
 
 @dataclass(eq=False, repr=False)
+class Scale(Node):
+    """An operand that must not be negative, because JAGS is given its square."""
+
+    name: str
+    operand: Node
+
+
+@dataclass(eq=False, repr=False)
 class Subscript(Node):
     base: Node
     keys: tuple[Any, ...]

@@ -19,7 +19,9 @@ from bayesrun.front.python.nodes import (
     Label,
     Node,
     Over,
+    Random,
     Reduce,
+    Scale,
     Subscript,
     number_in,
 )
@@ -40,6 +42,7 @@ from bayesrun.front.vocabulary import Misuse
 from bayesrun.spec.expressions import Call, Expr, Number, call
 
 _COMPARISONS = ("==", "!=", "<", "<=", ">", ">=")
+_SIGNED_LAWS = ("dnorm", "dt", "dnt", "dlogis", "ddexp")
 _CHAINS = (("+", "-"), ("*", "/"))
 
 
@@ -85,6 +88,8 @@ class Operations(ABC):
                 )
             case Apply():
                 return self._applied(node)
+            case Scale():
+                return self._scale(node)
             case Subscript():
                 return self.subscript(node)[0]
             case Reduce():
@@ -109,6 +114,17 @@ class Operations(ABC):
 
     def _stored(self, view: View, purpose: str) -> View:
         return self.draft.store(self.draft.internal(purpose), view, as_data=self.as_data)
+
+    def _scale(self, node: Scale) -> View:
+        source = node.operand
+        while isinstance(source := self.draft.members.current_node(source), Subscript):
+            source = source.base
+        if isinstance(source, Random) and source.law in _SIGNED_LAWS and source.lower is None:
+            raise Misuse(
+                f"The prior of this {node.name} allows negative values.",
+                "Use HalfNormal or Exponential, or add .truncated(0).",
+            )
+        return self.view(node.operand)
 
     def _key(self, key: Any) -> Any:
         if isinstance(key, Node):
@@ -195,6 +211,8 @@ class Operations(ABC):
         left, right = self.view(node.left), self.view(node.right)
         self.require_numbers([left, right])
         shared = {axis.dim for axis in left.axes} & {axis.dim for axis in right.axes}
+        if len(shared) > 1:  # As in v[subject] @ x: what a subscript brought in is not summed.
+            shared = {axis.dim for axis in left.sliceable} & {axis.dim for axis in right.sliceable}
         if node.dim is None and len(shared) != 1:
             raise Misuse(
                 "A dot product needs one shared dimension, but the left side runs over"

@@ -5,7 +5,7 @@ import inspect
 from collections.abc import Callable
 
 from bayesrun.front.python.dims import Dim, checked_dims
-from bayesrun.front.python.nodes import Constant, Node, Operand, Random, apply, as_node
+from bayesrun.front.python.nodes import Constant, Node, Operand, Random, Scale, apply, as_node
 from bayesrun.front.python.places import misuse
 
 _INVERSE_LINKS = {"logit": "ilogit", "probit": "phi", "log": "exp"}
@@ -49,7 +49,7 @@ def positive(name: str, value: Operand) -> Node:
     node = as_node(value)
     if isinstance(node, Constant) and (node.values <= 0).any():
         raise misuse(f"{name} must be above 0, but is {node.values.min():g}.")
-    return node
+    return node if isinstance(node, Constant) else Scale(name, node)
 
 
 def precision_from(**choices: Operand | None) -> Node:

@@ -7,7 +7,7 @@ from types import FrameType
 
 from bayesrun.errors import ModelError, Place
 
-_NOT_THE_USER = ("bayesrun.front.", "dataclasses")
+_NOT_THE_USER = ("bayesrun.front.", "bayesrun.model", "dataclasses")
 
 
 class UsageError(ModelError, TypeError):
