@@ -1,4 +1,4 @@
-"""Distributions over the categories 1, 2, ..., K."""
+"""Distributions that choose among a few categories."""
 
 from typing import Any
 
@@ -6,7 +6,15 @@ import numpy as np
 
 from bayesrun.arrays import Array
 from bayesrun.catalog import draws, matrices, tails
-from bayesrun.catalog.domains import INCREASING, INTENSITY, NON_NEGATIVE, REAL, STATE, WEIGHTS
+from bayesrun.catalog.domains import (
+    INCREASING,
+    INTENSITY,
+    NON_NEGATIVE,
+    OPEN_PROBABILITY,
+    REAL,
+    STATE,
+    WEIGHTS,
+)
 from bayesrun.catalog.rows import Condition, Distribution, Parameter
 from bayesrun.spec.expressions import Expr, call
 
@@ -66,6 +74,18 @@ ROWS = (
         lower=lambda weights: 1.0,
         upper=length_of,
         discrete=True,
+    ),
+    # Not `discrete`, which promises whole numbers: its two values can be any.
+    Distribution(
+        "dpick",
+        (
+            Parameter("probability", OPEN_PROBABILITY),
+            Parameter("first value", REAL),
+            Parameter("second value", REAL),
+        ),
+        lambda x, p, first, second: np.log(p * (x == first) + (1 - p) * (x == second) + 0 * x),
+        lambda rng, p, first, second: np.where(rng.random(np.shape(p)) < p, first, second),
+        module="mix",
     ),
     _ordered("logit", tails.LOGISTIC, "ordered_logistic"),
     _ordered("probit", tails.NORMAL, "jags_ordered_probit"),

@@ -110,7 +110,7 @@ _ON_THE_LINE = (
         (),
         lambda x: np.where(np.isnan(x), np.nan, 0.0),
         lambda rng: np.array(np.nan),  # improper, so there is nothing to draw from
-        lambda: call("improper_flat"),
+        lambda: call("jags_flat"),
         module=None,
     ),
 )

@@ -34,6 +34,12 @@ def _ifelse(condition: Array, yes: Array, no: Array) -> Array:
     return np.where(np.isnan(condition), np.nan, np.where(condition != 0, yes, no))
 
 
+def _phi(x: Array) -> Array:
+    """In JAGS, a finite argument never gives exactly 0 or 1."""
+    p = special.ndtr(x)
+    return np.where(((p == 0) | (p == 1)) & np.isfinite(x), np.abs(p - _EPSILON), p)
+
+
 def _binary(name: str, evaluate: Callable[..., Array], stan: str, **fields: Any) -> Function:
     return Function(name, evaluate, stan, least_args=2, most_args=2, **fields)
 
@@ -89,7 +95,7 @@ _OF_JAGS = (
     _same_in_stan("trunc", np.trunc, whole="always"),
     Function("ilogit", special.expit, "inv_logit({0})"),
     Function("probit", special.ndtri, "inv_Phi({0})"),
-    Function("phi", special.ndtr, "Phi({0})"),
+    Function("phi", _phi, "jags_phi({0})"),
     Function("cloglog", lambda p: np.log(-np.log1p(-p)), "log(-log1m({0}))"),
     Function("icloglog", lambda x: -np.expm1(-np.exp(x)), "(-expm1(-exp({0})))"),
     Function("loggam", special.gammaln, "lgamma({0})"),

@@ -1,0 +1,3 @@
+real jags_flat_lpdf(real y) {
+  return 0;
+}
