@@ -6,12 +6,11 @@ from bayesrun.errors import closest, did_you_mean
 from bayesrun.front import advice
 from bayesrun.spec.expressions import Call, Expr, Law, LogDensity, Ref
 
-# The scalar distributions that JAGS cannot bound, and what to do instead.
+# Besides those with vectors, the distributions that JAGS cannot bound, and what to do instead.
 _UNBOUNDABLE = {
     "dunif": "Narrow the limits of dunif itself.",
     "dcat": "Give the excluded categories a weight of 0.",
-    **dict.fromkeys(("dbern", "dhyper", "dinterval", "dround", "dsum", "sum"), ""),
-    **dict.fromkeys(("dnormmix", "dmstate", "dordered.logit", "dordered.probit"), ""),
+    **dict.fromkeys(("dbern", "dhyper", "dpick", "dinterval", "dround", "dsum", "sum"), ""),
 }
 
 
@@ -36,7 +35,7 @@ def law(name: str, args: tuple[Expr, ...]) -> Law:
 
 def truncated(whole: Law, lower: Expr | None, upper: Expr | None) -> Law:
     row = _distribution(whole.name)
-    if (lower or upper) and row and (row.rank or row.name in _UNBOUNDABLE):
+    if (lower or upper) and row and not _can_be_bounded(row):
         cure = _UNBOUNDABLE.get(row.name)
         raise Misuse(f"{whole.name} cannot be truncated.", cure or "Remove the bounds.")
     return Law(whole.name, whole.args, lower, upper)
@@ -86,6 +85,11 @@ def _distribution(name: str) -> Distribution | None:
 def _function(name: str) -> Function | None:
     row = find_function(name)
     return row if row and row.module else None
+
+
+def _can_be_bounded(row: Distribution) -> bool:
+    ranks = (row.rank, *(parameter.rank for parameter in row.parameters))
+    return not any(ranks) and row.name not in _UNBOUNDABLE
 
 
 def _takes(row: Distribution, count: int) -> bool:
