@@ -166,7 +166,8 @@ def plain_cells(value: Any, name: str) -> Cells:
             f"{name} is a {type(value).__name__}, whose values have no order.\nGive it as a list."
         )
     try:
-        array = np.asarray(value)
+        starts_with_text = isinstance(value, list | tuple) and value and isinstance(value[0], str)
+        array = np.asarray(value, dtype=object if starts_with_text else None)
     except ValueError:
         raise _ragged(name) from None
     missing = np.ma.getmaskarray(value) if hasattr(value, "mask") else None

@@ -8,50 +8,77 @@ from pathlib import Path
 from typing import Any
 
 from bayesrun.errors import DataError
+from bayesrun.inputs.delimited import split_text
 from bayesrun.inputs.entry import Entry
+from bayesrun.inputs.grid import Grid
 
-_R_TEXT = re.compile(r"""^\s*(list\s*\(|["'`]?[\w.]+["'`]?\s*(<-|=\s*(c\(|[-\d])))""", re.MULTILINE)
+_R_TEXT = re.compile(r"""(?:\s|#.*)*+((list|structure)\s*\(|["'`]?[\w.]+["'`]?\s*(<-|(?<!sep)=))""")
 _SAVE_AS = "Save the data as CSV, xlsx, Parquet, JSON, or the text of R's dump()."
 _UNREAD = {".xls", ".ods", ".numbers", ".rds", ".rda", ".rdata", ".sav", ".dta", ".mat", ".pkl"}
 
 
 def read_entries(path: Path) -> dict[str, Entry]:
-    """The named values in a file."""
-    content, suffix, source = _content(path), path.suffix.lower(), path.name
-    if suffix == ".json":
-        return _json_entries(_json(content, source), source)
-    if suffix in (".xlsx", ".xlsm", ".parquet", ".pq"):
-        from bayesrun.inputs.tables import read_parquet, read_workbook
-
-        return (read_workbook if "xls" in suffix else read_parquet)(content, source)
-    text = _text(content, source)
-    if suffix in (".r", ".rdump") or (suffix not in (".csv", ".tsv") and _R_TEXT.search(text)):
-        from bayesrun.inputs.rtext import read_r_text
-
-        return read_r_text(text, source)
-    from bayesrun.inputs.tables import read_delimited
-
-    return read_delimited(text, source)
+    """The named values in a file. A workbook gives the columns of all its sheets."""
+    content = _read(path)
+    if isinstance(content, Entry):
+        raise DataError(
+            f'{path.name} holds values with no names.\nWrite it like {{"y": [1, 2, 3]}}.'
+        )
+    return content if isinstance(content, dict) else _all_columns(content)
 
 
 def read_matrix(name: str, path: Path) -> Entry:
     """A whole file as one array, labelled by its header and its row names."""
-    if path.suffix.lower() == ".json":
-        value = _json(_content(path), path.name)
-        if not isinstance(value, dict):
-            return Entry(name, value, path.name)
-    from bayesrun.inputs.tables import as_matrix, read_grid
+    content = _read(path)
+    if isinstance(content, Entry):
+        return replace(content, name=name)
+    if isinstance(content, list):
+        if len(content) > 1:
+            raise DataError(f"{path.name} has several sheets.\nSave {name} in a file of its own.")
+        return content[0].matrix(name)
+    if name in content:
+        return content[name]
+    from bayesrun.inputs.frames import as_frame
 
-    if path.suffix.lower() in (".json", ".parquet", ".pq", ".r", ".rdump"):
-        entries = read_entries(path)
-        if name in entries:
-            return entries[name]
-        return as_matrix(name, entries, path.name)
-    content = _content(path)
-    is_workbook = "xls" in path.suffix.lower()
-    return replace(
-        read_grid(content if is_workbook else _text(content, path.name), path.name), name=name
-    )
+    return Entry(name, as_frame(content, path.name), path.name)
+
+
+def _read(path: Path) -> dict[str, Entry] | list[Grid] | Entry:
+    content, suffix, source = _content(path), path.suffix.lower(), path.name
+    if suffix == ".json":
+        return _json_entries(_json(content, source), source)
+    if suffix in (".xlsx", ".xlsm"):
+        from bayesrun.inputs.workbooks import read_sheets
+
+        return read_sheets(content, source)
+    if suffix in (".parquet", ".pq"):
+        from bayesrun.inputs.frames import read_parquet
+
+        return read_parquet(content, source)
+    text = _text(content, source)
+    if suffix in (".r", ".rdump") or (suffix not in (".csv", ".tsv") and _R_TEXT.match(text)):
+        from bayesrun.inputs.rtext import read_r_text
+
+        return read_r_text(text, source)
+    return [split_text(text, source)]
+
+
+def _all_columns(sheets: list[Grid]) -> dict[str, Entry]:
+    entries: dict[str, Entry] = {}
+    faults = []
+    for sheet in sheets:
+        try:
+            columns = sheet.entries()
+        except DataError as fault:  # a sheet of notes is no reason to refuse the others
+            faults.append(fault)
+            continue
+        for name in columns.keys() & entries.keys():
+            twice = f"{name} is in both {entries[name].source} and {sheet.source}."
+            columns[name] = Entry(name, DataError(f"{twice}\nRename one, or delete a sheet."))
+        entries |= columns
+    if not entries:
+        raise faults[0]
+    return entries
 
 
 def _content(path: Path) -> bytes:
@@ -73,7 +100,7 @@ def _text(content: bytes, source: str) -> str:
     text = from_bytes(content, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=100).best()
     if text is None or "\0" in str(text):
         raise DataError(f"{source} is not text in UTF-8, UTF-16 or Windows-1252.\n{_SAVE_AS}")
-    return re.sub(r"\r\n|\r", "\n", str(text))
+    return re.sub(r"\r{0,2}\n|\r", "\n", str(text))
 
 
 def _json(content: bytes, source: str) -> Any:
@@ -95,11 +122,11 @@ def _json(content: bytes, source: str) -> Any:
         ) from None
 
 
-def _json_entries(value: Any, source: str) -> dict[str, Entry]:
+def _json_entries(value: Any, source: str) -> dict[str, Entry] | Entry:
     table = None
     if isinstance(value, list) and value and all(isinstance(row, dict) for row in value):
         names = dict.fromkeys(name for row in value for name in row)
         value, table = {name: [row.get(name) for row in value] for name in names}, object()
     if not isinstance(value, dict):
-        raise DataError(f'{source} holds values with no names.\nWrite it like {{"y": [1, 2, 3]}}.')
+        return Entry("", value, source)
     return {name: Entry(name, raw, source, table=table) for name, raw in value.items()}

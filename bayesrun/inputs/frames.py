@@ -1,5 +1,8 @@
 """pandas, Polars and Arrow objects as entries."""
 
+import io
+import re
+from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -8,7 +11,7 @@ import pandas as pd
 
 from bayesrun.errors import DataError
 from bayesrun.inputs.entry import Cells, Entry, Labels, as_label, library_of, plain_cells
-from bayesrun.inputs.numerals import Decimal
+from bayesrun.inputs.numerals import BLANKS, Decimal
 
 
 def as_pandas(value: Any) -> Any:
@@ -68,14 +71,7 @@ def _column_cells(column: pd.Series, name: str) -> Cells:
     if column.dtype == object:
         return plain_cells(column.tolist(), name)
     positions, distinct = column.factorize()
-    return Cells(
-        positions,
-        (
-            distinct.str.strip()
-            if distinct.dtype.kind in "OU" and hasattr(distinct, "str")
-            else distinct
-        ).tolist(),
-    )
+    return Cells(positions, [v.strip() if isinstance(v, str) else v for v in distinct.tolist()])
 
 
 def _matrix_cells(frame: pd.DataFrame, name: str) -> Cells:
@@ -101,3 +97,48 @@ def _labels(index: pd.Index) -> Labels | None:
     if isinstance(index, pd.MultiIndex):
         return tuple(map(_header, index))
     return tuple(map(as_label, index.tolist()))
+
+
+def read_parquet(content: bytes, source: str) -> dict[str, Entry]:
+    import pyarrow
+
+    try:
+        return column_entries(pd.read_parquet(io.BytesIO(content)), source)
+    except (pyarrow.ArrowException, OSError, ValueError) as error:
+        raise DataError(f"{source} cannot be read as Parquet: {error}") from None
+
+
+def as_frame(entries: Mapping[str, Entry], source: str) -> pd.DataFrame:
+    """Entries as the columns of a table. A single value is repeated in every row."""
+    columns = {}
+    for name, entry in entries.items():
+        if not isinstance(entry.raw, DataError):
+            columns[name] = _typed(entry)
+    try:
+        return pd.DataFrame(columns)
+    except ValueError:
+        raise DataError(
+            f"{source} is not one table.\nIts entries must all be columns of one length."
+        ) from None
+
+
+def _typed(entry: Entry) -> Any:
+    """Numbers where nothing is lost by it. Ids such as 007 stay text, as do doubtful numbers."""
+    if library_of(entry.raw) == "pandas":
+        return entry.raw
+    cells = entry.cells
+    if cells.distinct is None:
+        return cells.array[()]
+    if cells.categorical:
+        return pd.Categorical.from_codes(cells.array, cells.distinct)
+    texts = np.array([None if v in BLANKS else v for v in (*cells.distinct, "")], dtype=object)
+    if any(isinstance(v, str) and re.fullmatch(r"0\d+|\d{16,}", v) for v in texts):
+        return texts[cells.array]
+    try:
+        numbers = entry.numbers()
+    except DataError as fault:
+        if "ambiguous" in str(fault) and entry.decimal != ".":
+            raise  # a frame cannot carry the file's doubt about its decimal mark
+        return texts[cells.array]
+    is_whole = np.all((numbers == np.round(numbers)) & (np.abs(numbers) < 2**53))
+    return (numbers.astype(int) if is_whole else numbers)[()]

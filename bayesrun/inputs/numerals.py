@@ -51,7 +51,7 @@ def to_numbers(values: Sequence[Any], decimal: Decimal = ".") -> Array:
         except (ValueError, OverflowError):
             pass
     tidy = [v.translate(_TIDY).strip() if isinstance(v, str) else v for v in values]
-    mark = _own_mark([value for value in tidy if isinstance(value, str)])
+    mark = next(filter(None, (mark_shown(v) for v in tidy if isinstance(v, str))), None)
     return np.array([_number(v, at, mark, decimal) for at, v in enumerate(tidy)], dtype=float)
 
 
@@ -61,13 +61,10 @@ def _are_plain(values: Sequence[Any]) -> bool:
     return kinds <= {int, float, bool} or (kinds == {str} and "_" not in "".join(values))
 
 
-def _own_mark(texts: Sequence[str]) -> str | None:
-    """The decimal mark shown by the first value that can be read in only one way."""
-    for text in texts:
-        marks = [mark for mark, style in _STYLES.items() if style.fullmatch(text)]
-        if len(marks) == 1:
-            return marks[0]
-    return None
+def mark_shown(text: str) -> str | None:
+    """The decimal mark of a number that can be read in only one way."""
+    marks = [mark for mark, style in _STYLES.items() if style.fullmatch(text)]
+    return marks[0] if len(marks) == 1 else None
 
 
 def _number(value: Any, position: int, mark: str | None, decimal: Decimal) -> float:

@@ -43,9 +43,9 @@ def read_data(data: Any) -> dict[str, Entry]:
 
 def read_table(path: str | os.PathLike[str]) -> "pd.DataFrame":
     """A table file as a frame, with numbers in every column that holds nothing else."""
-    from bayesrun.inputs.tables import typed_frame
+    from bayesrun.inputs.frames import as_frame
 
-    return typed_frame(read_entries(Path(path)), str(path))
+    return as_frame(read_entries(Path(path)), str(path))
 
 
 def parse_value(text: str) -> Any:

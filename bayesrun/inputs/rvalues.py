@@ -1,0 +1,211 @@
+"""The few R constructors that data files use. A fault is a ValueError, which the parser places."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from bayesrun.inputs.entry import Cells, Entry, Labels, as_label, plain_cells
+
+type Value = Cells | dict[str, Value] | None
+type Arguments = list[tuple[str | None, Value]]
+
+MOST_VALUES = 20_000_000
+_OLD_NAMES = {
+    ".Data": "data",
+    ".Dim": "dim",
+    ".Dimnames": "dimnames",
+    ".Label": "levels",
+    ".Names": "names",
+}
+
+
+@dataclass
+class Budget:
+    """How many more values ranges and repeats may make."""
+
+    left: int = MOST_VALUES
+
+    def spend(self, count: float) -> int:
+        if not 0 <= count <= self.left:
+            raise ValueError(f"ranges and repeats may make from 0 to {MOST_VALUES:,} values")
+        self.left -= int(count)
+        return int(count)
+
+
+def structure(arguments: Arguments, by_row: bool | None) -> Value:
+    given = _matched([(_OLD_NAMES.get(n or "", n), v) for n, v in arguments], "data", others=True)
+    value = given["data"]
+    if isinstance(value, dict):
+        names = _values(given["names"]) if "names" in given else list(value)
+        return dict(zip(map(str, names), value.values(), strict=True))
+    cells = _cells(value)
+    if {"Date", "POSIXct"} & set(_values(given.get("class"))):
+        return Cells(np.zeros(cells.array.shape, dtype=int), ["a date"])
+    if "levels" in given:
+        levels = _values(given["levels"])
+        codes = np.nan_to_num(cells.array, nan=0)
+        if cells.distinct is not None or not np.isin(codes, np.arange(len(levels) + 1)).all():
+            raise ValueError("a factor has a code with no level")
+        cells = Cells(codes.astype(int) - 1, levels, categorical=True)
+    if "dim" in given:
+        return _shaped(cells, _counts(given["dim"]), by_row, given.get("dimnames"))
+    return (
+        replace(cells, labels=(_labels(given["names"], cells.array.size),))
+        if "names" in given
+        else cells
+    )
+
+
+def _combine(arguments: Arguments, budget: Budget) -> Value:
+    parts = [_cells(value) for _, value in arguments if value is not None]
+    if all(part.distinct is None for part in parts):
+        cells = Cells(np.concatenate([[], *(part.array.ravel("F") for part in parts)]))
+    else:
+        cells = plain_cells(np.array([v for part in parts for v in _values(part)], object), "")
+    names = tuple(as_label(name) for name, _ in arguments if name)
+    return replace(cells, labels=(names,)) if len(names) == cells.array.size else cells
+
+
+def _list(arguments: Arguments, budget: Budget) -> Value:
+    members = {name or f"[[{at + 1}]]": value for at, (name, value) in enumerate(arguments)}
+    if len(members) < len(arguments):
+        names = [name for name, _ in arguments if name]
+        raise ValueError(
+            f"{next(n for at, n in enumerate(names) if n in names[:at])} is given twice"
+        )
+    return members
+
+
+def _matrix(arguments: Arguments, budget: Budget) -> Value:
+    given = _matched(arguments, "data", "nrow", "ncol", "byrow", "dimnames")
+    cells = _cells(given["data"])
+    rows, columns = (_counts(given[n])[0] if given.get(n) else None for n in ("nrow", "ncol"))
+    rows = rows or cells.array.size // (columns or 1)
+    shape = [rows, columns or cells.array.size // max(rows, 1)]
+    by_row = any(_values(given.get("byrow")))
+    return _shaped(_recycled(cells, shape, budget), shape, by_row, given.get("dimnames"))
+
+
+def _array(arguments: Arguments, budget: Budget) -> Value:
+    given = _matched(arguments, "data", "dim", "dimnames")
+    shape = _counts(given.get("dim"))
+    cells = _recycled(_cells(given["data"]), shape, budget)
+    return _shaped(cells, shape, False, given.get("dimnames"))
+
+
+def _repeat(arguments: Arguments, budget: Budget) -> Value:
+    given = _matched(arguments, "x", "times", "each")
+    if len(arguments) > 2 and arguments[2][0] is None:
+        raise ValueError("name the arguments of rep() as times= and each=")
+    cells = _cells(given["x"])
+    times, each = (_counts(given[n]) if n in given else [1] for n in ("times", "each"))
+    budget.spend(cells.array.size * each[0] * max(*times, 1))
+    array = np.repeat(cells.array.ravel("F"), each[0])
+    array = np.tile(array, times[0]) if len(times) == 1 else np.repeat(array, times)
+    return replace(cells, array=array, labels=())
+
+
+def _factor(arguments: Arguments, budget: Budget) -> Value:
+    given = _matched(arguments, "x", "levels")
+    entry = Entry("", _cells(given["x"]))
+    levels = tuple(map(as_label, _values(given.get("levels")))) or entry.levels()
+    return Cells(np.nan_to_num(entry.codes(levels)).astype(int) - 1, list(levels), True)
+
+
+def _zeros(arguments: Arguments, budget: Budget) -> Value:
+    return Cells(np.zeros(budget.spend(_counts(_matched(arguments, "length")["length"])[0])))
+
+
+def _as_numbers(arguments: Arguments, budget: Budget) -> Value:
+    cells = _cells(_matched(arguments, "x")["x"])
+    if cells.categorical:
+        return Cells(np.where(cells.array < 0, np.nan, cells.array + 1))
+    return replace(cells, array=cells.array.ravel("F"), labels=())
+
+
+def _as_integers(arguments: Arguments, budget: Budget) -> Value:
+    cells = _cells(_as_numbers(arguments, budget))
+    return cells if cells.distinct is not None else Cells(np.trunc(cells.array))
+
+
+FUNCTIONS: dict[str, Callable[[Arguments, Budget], Value]] = {
+    "c": _combine,
+    "list": _list,
+    "data.frame": _list,
+    "matrix": _matrix,
+    "array": _array,
+    "rep": _repeat,
+    "factor": _factor,
+    "integer": _zeros,
+    "numeric": _zeros,
+    "as.integer": _as_integers,
+    "as.numeric": _as_numbers,
+    "as.double": _as_numbers,
+}
+
+
+def _matched(arguments: Arguments, *names: str, others: bool = False) -> dict[str, Value]:
+    """R's matching of arguments: by name, then the rest by position. The first is required."""
+    given = {name: value for name, value in arguments if name}
+    unnamed = [value for name, value in arguments if not name]
+    free = [name for name in names if name not in given]
+    given |= dict(zip(free, unnamed, strict=False))
+    if (
+        names[0] not in given
+        or len(unnamed) > len(free)
+        or not (others or set(given) <= set(names))
+    ):
+        raise ValueError(f"the arguments here should be {', '.join(names)}")
+    return given
+
+
+def _cells(value: Value) -> Cells:
+    if not isinstance(value, Cells):
+        raise ValueError("a list or NULL stands where a vector is needed")
+    return value
+
+
+def _values(value: Value) -> list[Any]:
+    if value is None:
+        return []
+    cells = _cells(value)
+    flat = cells.array.ravel("F").tolist()
+    return (
+        flat if cells.distinct is None else [cells.distinct[at] if at >= 0 else None for at in flat]
+    )
+
+
+def _counts(value: Value) -> list[int]:
+    numbers = _values(value)
+    if not numbers or not all(isinstance(n, float) and n >= 0 and n.is_integer() for n in numbers):
+        raise ValueError("a size must be a whole number")
+    return list(map(int, numbers))
+
+
+def _labels(value: Value, length: int) -> Labels | None:
+    labels = tuple(map(as_label, _values(value)))
+    return labels if len(labels) == length else None
+
+
+def _recycled(cells: Cells, shape: list[int], budget: Budget) -> Cells:
+    if cells.array.size != 1:
+        return cells
+    return replace(cells, array=np.repeat(cells.array, budget.spend(math.prod(shape))))
+
+
+def _shaped(cells: Cells, shape: list[int], by_row: bool | None, dimnames: Value) -> Cells:
+    if len(shape) > 32 or math.prod(shape) != cells.array.size:
+        raise ValueError(
+            f"{cells.array.size} values do not fill the dimensions {tuple(shape[:32])}"
+        )
+    if by_row is None and sum(size > 1 for size in shape) > 1:
+        raise ValueError(
+            "this array could be filled by row (WinBUGS) or by column (R). For rows, start the "
+            "file with list( and write structure(.Data = ...); for columns, write dim for .Dim"
+        )
+    names = dimnames.values() if isinstance(dimnames, dict) else ()
+    array = cells.array.ravel("F").reshape(shape, order="C" if by_row else "F")
+    return replace(cells, array=array, labels=tuple(map(_labels, names, shape)))
