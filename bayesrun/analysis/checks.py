@@ -1,0 +1,123 @@
+"""Faults in the values of the data: those that no value of the unknowns could mend."""
+
+import numpy as np
+
+from bayesrun.analysis.blocks import Block
+from bayesrun.analysis.describe import Row, number_text
+from bayesrun.analysis.faults import others
+from bayesrun.analysis.laws import LawValues, parameters_of
+from bayesrun.analysis.terms import Fixed
+from bayesrun.analysis.variables import State
+from bayesrun.arrays import Array
+from bayesrun.errors import DataError
+from bayesrun.spec.expressions import Expr, Ref
+from bayesrun.spec.statements import Stochastic
+
+
+def check_values(block: Block) -> None:
+    if block.law is not None:
+        checker = _Checker(block)
+        checker.arguments()
+        if checker.observed.any():
+            checker.support()
+            checker.density()
+
+
+def _any_in_row(mask: Array) -> Array:
+    return mask[0].reshape(mask.shape[1], -1).any(1)
+
+
+class _Checker:
+    """Evaluates a law with NaN for whatever is unknown, and judges what comes out as a number."""
+
+    def __init__(self, block: Block) -> None:
+        assert block.law and isinstance(block.statement, Stochastic)
+        self.block, self.terms, self.statement = block, block.law, block.statement
+        variable = block.scope.variables[block.name]
+        self.parts = [part.evaluate(State(block.scope.variables)) for part in block.law.parts]
+        self.law = block.law.with_values(self.parts)
+        self.value = variable.value[block.cells][None]
+        self.observed = variable.known[block.flat_cells[:, 0]]
+        self.settled = np.ones(len(block), bool)
+        for part in self.parts:
+            self.settled &= ~_any_in_row(np.isnan(part))
+
+    def arguments(self) -> None:
+        law = self.statement.law
+        parameters = parameters_of(self.terms.distribution, len(law.args))
+        for parameter, expr, term, arg in zip(
+            parameters, law.args, self.terms.args, self.law.args, strict=True
+        ):
+            settled = True if isinstance(term, Fixed) else ~_any_in_row(np.isnan(arg))
+            wrong = settled & _any_in_row(~parameter.domain.holds(arg))
+            if wrong.any():
+                row = Row(self.block.scope, at := int(np.argmax(wrong)))
+                problem = (
+                    f"{row.text(expr)} is {number_text(arg[0, at])}{others(int(wrong.sum()))}, but "
+                    f"the {parameter.name} of {law.name} must be {parameter.domain.words}."
+                )
+                facts = "" if isinstance(expr, Ref) else row.facts(expr)
+                order = f"The arguments are {law.name}({', '.join(p.name for p in parameters)})."
+                raise DataError(
+                    self.statement.place.explain(problem, f"{facts and f'Here {facts}. '}{order}")
+                )
+        if condition := self.terms.distribution.condition:
+            broken = ~condition.holds(*self.law.args) & self.settled
+            self._refuse(broken, f"In {{law}}, {condition.words}", "Check the arguments' order.")
+        if self.terms.distribution.rank == 0:
+            lower, upper = self.law.support
+            empty = lower > upper if self.terms.distribution.discrete else lower >= upper
+            self._refuse(empty, "{law} has no possible value", "Check the order of its bounds.")
+
+    def support(self) -> None:
+        if self.terms.distribution.discrete:
+            fractional = (self.value != np.round(self.value)) & ~np.isnan(self.value)
+            cure = "Give counts, not proportions or means, or use a continuous distribution."
+            self._refuse(fractional, "{value}, but {law} gives whole numbers", cure)
+        if self.terms.distribution.rank == 0:
+            lower, upper = self.law.support
+            cure = "Check the value, the order of the arguments and the choice of distribution."
+            self._refuse(
+                self.value < lower, "{value}, but {law} allows at least {end}", cure, lower
+            )
+            self._refuse(self.value > upper, "{value}, but {law} allows at most {end}", cure, upper)
+
+    def density(self) -> None:
+        settled = self.observed & self.settled
+        cure = "Check these values against each other."
+        if self.statement.law.name == "dinterval":
+            cure = "A censored value must be given as missing (NA), not as its cut-off."
+        if settled.any():
+            impossible = ~np.isfinite(self.law.log_density(self.value)) & settled
+            self._refuse(impossible, "{value}, which is impossible under {law}", cure)
+        if not self.terms.distribution.discrete and not settled.all():
+            cure = "Move it just inside, or give such values a part of the model of their own."
+            problem = "{value}, on the edge of {law}, where the density is zero or infinite"
+            self._refuse(self._singular() & ~settled, problem, cure)
+
+    def _singular(self) -> Array:
+        """Values on a fixed end of the support whose density is not finite for a trial argument."""
+        row = self.terms.distribution
+        symbols = [Ref(parameter.name) for parameter in row.parameters]
+        ends = [end(*symbols) for end in (row.lower, row.upper) if end]
+        on_edge = np.isin(self.value, [end for end in ends if not isinstance(end, Expr)])
+        if row.rank or not on_edge.any():
+            return np.zeros((1, 1), bool)
+        trials = (tuple(np.nan_to_num(arg, nan=t) for arg in self.law.args) for t in (0.5, 2.0))
+        finite = [np.isfinite(LawValues(row, args).log_density(self.value)) for args in trials]
+        return on_edge & ~(finite[0] & finite[1])
+
+    def _refuse(self, wrong: Array, problem: str, cure: str, end: Array | float = 0) -> None:
+        if not wrong.any():
+            return
+        wrong = _any_in_row(wrong if wrong.ndim > 1 else wrong.reshape(1, -1))
+        row = Row(self.block.scope, at := int(np.argmax(wrong)))
+        law = self.statement.law
+        problem = problem.format(
+            value=f"{row.text(self.statement.target)} is {number_text(self.value[0, at])}",
+            law=row.law(law),
+            end=number_text(np.broadcast_to(end, (1, len(self.block)))[0, at]),
+        )
+        facts = row.facts(*law.parts)
+        problem += f"{facts and f' ({facts})'}{others(int(wrong.sum()))}."
+        raise DataError(self.statement.place.explain(problem, cure))

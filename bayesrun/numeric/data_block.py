@@ -1,0 +1,43 @@
+"""Running a `data` block, whose results are data for the model block on either engine."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+
+import numpy as np
+
+from bayesrun.analysis.bound import Bound, bind
+from bayesrun.analysis.describe import Row
+from bayesrun.analysis.variables import Role
+from bayesrun.arrays import Array
+from bayesrun.errors import DataError
+from bayesrun.numeric.completion import forward_sample
+from bayesrun.spec.statements import Spec
+
+
+def bind_with_data_block(spec: Spec, data: Mapping[str, Array], seed: int) -> Bound:
+    if not spec.data_block:
+        return bind(spec, data)
+    first = bind(Spec(spec.data_block, declarations=spec.declarations), data, allow_undefined=True)
+    if first.names_with(Role.FREE):
+        name = first.blocks_with(Role.OBSERVED)[0]
+        problem = f"{name.name} is given in the data, but the data block draws it."
+        raise DataError(name.scope.place.explain(problem, "Leave out one of the two."))
+    if spec.form is None:
+        _refuse_invalid(first)
+    sample = forward_sample(first, 1, (seed,))
+    made = {
+        name: sample(name).reshape(first.variables[name].shape) for name in first.names_with(*Role)
+    }
+    return bind(replace(spec, data_block=()), {**data, **made})
+
+
+def _refuse_invalid(first: Bound) -> None:
+    """The log of a negative number must not pass for a missing value."""
+    for block in first.blocks_with(Role.CONSTANT):
+        variable = first.variables[block.name]
+        invalid = np.isnan(variable.value[block.flat_cells]).any(1)
+        if invalid.any():
+            row = Row(block.scope, int(np.argmax(invalid)))
+            (value,) = block.statement.inputs
+            problem = f"{row.text(value)} is not a number ({row.facts(value)})."
+            raise DataError(block.scope.place.explain(problem, "Check the data or the formula."))

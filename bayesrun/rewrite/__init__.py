@@ -1,0 +1,1 @@
+"""Exact changes to a model, spec to spec: those that Stan needs, and those that save time."""

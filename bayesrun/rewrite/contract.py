@@ -1,0 +1,40 @@
+"""What a pass is given, and what it gives back."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+from bayesrun.analysis.bound import Bound
+from bayesrun.numeric.completion import Values
+
+type Backend = Literal["jags", "stan"]
+
+
+@dataclass(frozen=True)
+class Context:
+    """`widening` counts the fits so far that a pass's `adequate` has turned down."""
+
+    backend: Backend
+    optimize: bool = True
+    widening: int = 0
+
+
+@dataclass(frozen=True, eq=False)
+class Rewrite:
+    """A model with the same posterior and evidence as the one that the pass was given.
+
+    Each free variable of the old model is in the new one under its name and shape: still free, or
+    derived, or forward (drawn afterwards from its exact conditional). The exceptions come from
+    `recover(values, draws, seed)`, which extends the new model's values to them. `adequate` looks
+    at the result after sampling. `options` are defaults for the engine that suit the new model.
+    """
+
+    model: Bound
+    note: str
+    recover: Callable[[Values, int, tuple[int, ...]], Values] | None = None
+    adequate: Callable[[Values], bool] | None = None
+    options: Mapping[str, Any] = field(default_factory=dict)
+
+
+# A pass is given a pruned model, and returns None if it finds nothing to do.
+type Pass = Callable[[Bound, Context], Rewrite | None]

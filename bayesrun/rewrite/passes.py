@@ -1,0 +1,57 @@
+"""The passes in order, and the way back from the model that ran to the one that was written."""
+
+from collections.abc import Collection
+from dataclasses import dataclass
+from typing import Any
+
+from bayesrun.analysis.bound import Bound
+from bayesrun.analysis.variables import Role
+from bayesrun.numeric.completion import Completion, Values
+from bayesrun.rewrite.contract import Context, Pass, Rewrite
+from bayesrun.rewrite.prune import prune
+
+# Each pass, and whether Stan needs it even to run a model as written.
+PASSES: tuple[tuple[Pass, bool], ...] = ()
+
+
+@dataclass(frozen=True, eq=False)
+class Rewritten:
+    """`model` is what the engine runs."""
+
+    model: Bound
+    stages: tuple[Rewrite, ...] = ()
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        return tuple(stage.note for stage in self.stages)
+
+    @property
+    def options(self) -> dict[str, Any]:
+        return {key: value for stage in self.stages for key, value in stage.options.items()}
+
+    def restore(self, sampled: Values, draws: int, seed: tuple[int, ...]) -> tuple[Values, bool]:
+        """The original's free variables, computed on demand, and whether every pass is content."""
+        values, adequate = sampled, True
+        for number, stage in reversed(list(enumerate(self.stages, 1))):
+            values = Completion(stage.model, values, draws, (*seed, number, 0))
+            if stage.recover:
+                values = stage.recover(values, draws, (*seed, number, 1))
+            adequate = adequate and (stage.adequate is None or stage.adequate(values))
+        return values, adequate
+
+
+def rewrite(bound: Bound, context: Context, keep: Collection[str] = ()) -> Rewritten:
+    """An optional pass never takes the last parameter, or one in `keep`, from the engine."""
+    if context.backend == "jags" and not context.optimize:
+        return Rewritten(bound)
+    model, stages = prune(bound), []
+    for run, needed_by_stan in PASSES:
+        required = needed_by_stan and context.backend == "stan"
+        if not (required or context.optimize) or (stage := run(model, context)) is None:
+            continue
+        free = set(stage.model.names_with(Role.FREE))
+        lost = set(model.names_with(Role.FREE)) - free
+        if required or (free and lost.isdisjoint(keep)):
+            stages.append(stage)
+            model = prune(stage.model)
+    return Rewritten(model, tuple(stages))
