@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from bayesrun.analysis.blocks import Block
 from bayesrun.analysis.bound import Bound, bind
 from bayesrun.analysis.scope import Scope
 from bayesrun.arrays import Array
@@ -39,9 +40,14 @@ class Draft:
         self.statements[at : at + 1] = new
 
     def keep_shape(self, name: str) -> None:
-        """Pass on a variable's shape and known cells, whatever becomes of its statements."""
-        variable = self.bound.variables[name]
-        self.data[name] = variable.value.reshape(variable.shape)
+        """Hold a variable at its shape, whatever becomes of its statements."""
+        self.data.setdefault(name, np.full(self.bound.variables[name].shape, np.nan))
+
+    def keep_constants(self, block: Block) -> None:
+        """Hand on, as data, what a constant block computes."""
+        self.keep_shape(block.name)
+        values = self.data[block.name] = np.array(self.data[block.name], float)
+        values.flat[block.cells] = self.bound.variables[block.name].value[block.cells]
 
     def restricted[S: Statement](self, statement: S, rows: Sequence[Scope], hint: str) -> S:
         """The statement for some of its rows only, which travel as data named after `hint`."""
