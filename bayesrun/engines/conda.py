@@ -37,6 +37,6 @@ def install(staging: Path, final: Path) -> None:
             alternative_target_prefix=final,
             execute_link_scripts=False,
             show_progress=False,
-            reporter=_Reporter(),
+            reporter=_Reporter(),  # type: ignore[abstract]
         )
     )

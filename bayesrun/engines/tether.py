@@ -23,9 +23,12 @@ _reaper: subprocess.Popen[bytes] | None = None
 
 def start(command: Sequence[str | Path], **settings: Any) -> subprocess.Popen[Any]:
     """Start a process, out of reach of the terminal's signals. It must be given to `stop`."""
-    process = subprocess.Popen(
-        command, stdin=subprocess.DEVNULL, start_new_session=True, **settings
-    )
+    try:
+        process = subprocess.Popen(
+            command, stdin=subprocess.DEVNULL, start_new_session=True, **settings
+        )
+    except OSError as error:
+        raise EngineError(f"{command[0]} could not be started: {error.strerror}.") from None
     _own(process.pid)
     return process
 

@@ -11,6 +11,7 @@ from bayesrun.engines.progress import Bar, announce
 from bayesrun.errors import EngineError
 
 CMDSTAN = "2.39"
+CLANG = 21
 OLDEST = (2, 37)  # that CmdStanPy can run
 _PLATFORMS = {
     ("linux", "x86_64"): "linux-64",
@@ -82,7 +83,7 @@ def _download(progress: bool) -> Path:
             f"bayesrun cannot install Stan on {sys.platform} ({platform.machine()}).\n"
             "Install CmdStan yourself, and set CMDSTAN to its folder."
         )
-    packages = [f"cmdstan {CMDSTAN}.*", f"clangxx_{subdir} 21.*"]
+    packages = [f"cmdstan {CMDSTAN}.*", f"clangxx_{subdir} {CLANG}.*"]
     folders.make_once(prefix(), lambda staging: _fetch(packages, staging, progress))
     return prefix() / "bin" / "cmdstan"
 

@@ -184,9 +184,10 @@ def test_a_killed_compile_leaves_nothing_and_concurrent_ones_share_a_build(scrip
     cache, commas = tmp_path / "cache (a, b): it's", tmp_path / "a,b"
     commas.mkdir()
     code = """
-source = "generated quantities { real x = normal_rng(0, 1); }"
+source = "transformed data { real t = normal_rng(0, 1); } generated quantities { real x = t; }"
 sampler = StanSampler(Job(Program(source, {}, None), [{}] * 2, 1, 10))
-print(compiled(source).stat().st_ino, sampler.draw(3).values, sampler.draw(3).values)
+assert np.unique([sampler.draw(3).values["x"] for _ in range(2)]).size == 1
+print(compiled(source).stat().st_ino)
 """
     killed = script(code, BAYESRUN_CACHE=cache)
     killed.wait_while_running(lambda: any(cache.glob("stan/*/model.cpp")))

@@ -42,7 +42,9 @@ class JagsSampler:
         self._job = job
         self._modules = settings.modules(job.program.modules, job.options)
         chains = len(job.inits)
-        self._groups = np.array_split(np.arange(chains), min(chains, cores.count()))
+        self._groups = [
+            g.tolist() for g in np.array_split(range(chains), min(chains, cores.count()))
+        ]
         self._workers = [workers.borrow(WORKER) for _ in self._groups]
         self._started = False
 
@@ -80,7 +82,7 @@ class JagsSampler:
         seeds = np.random.SeedSequence(job.seed).generate_state(1 + len(job.inits)) >> 1
         builds = [(*model, int(seeds[0]), len(group)) for group in self._groups]
         self._call("compile", "build", builds, bar)
-        starts = [([dict(job.inits[i]) for i in g], seeds[1 + g]) for g in self._groups]
+        starts = [([dict(job.inits[i]) for i in g], seeds[1:][g]) for g in self._groups]
         self._call("compile", "start", starts, bar)
         self._call("warmup", "warm_up", self._same(job.warmup), bar)
         self._started = True

@@ -2,7 +2,7 @@
 
 import json
 import os
-from collections.abc import Sequence
+import shutil
 from pathlib import Path
 
 from bayesrun.engines import folders, tether, toolchain
@@ -12,6 +12,12 @@ from bayesrun.engines.stan import flags, messages
 from bayesrun.errors import EngineError
 
 _HEADER = Path(__file__).with_name("header.hpp")
+_PRIMER = Path(__file__).with_name("primer.stan")
+_PRIME = """
+inline void bayesrun_prime(stan::io::var_context& data) {
+  delete new primer_model_namespace::primer_model(data, 0, nullptr);
+}
+"""
 _STOCK_CALL = "log_prob_impl<propto__, jacobian__>(params_r, params_i, pstream)"
 _LEAN_CALL = "bayesrun_log_prob<jacobian__>(*this, params_r, pstream)"
 _RECIPE = 1  # raise it when a change here or in `flags` should rebuild what is cached
@@ -51,12 +57,11 @@ def _identity(cmdstan: Path) -> str:
     watched = [cmdstan / "bin" / "stanc", cmdstan / "make" / "local"]
     compiler = None
     if not toolchain.is_ours(cmdstan):
-        import shutil
-
         compiler = os.environ.get("CXX", "c++")
         watched.append(Path(shutil.which(compiler) or compiler))
     stamps = [path.stat().st_mtime_ns for path in watched if path.exists()]
-    return folders.digest(_RECIPE, str(cmdstan), compiler, stamps, _HEADER.read_bytes())
+    ours = _RECIPE, flags.TUNING, _HEADER.read_bytes(), _PRIMER.read_bytes()
+    return folders.digest(ours, str(cmdstan), compiler, stamps)
 
 
 def _prepare(cmdstan: Path, folder: Path, progress: bool) -> None:
@@ -65,47 +70,54 @@ def _prepare(cmdstan: Path, folder: Path, progress: bool) -> None:
     commands = flags.commands(cmdstan)
     final = header_folder(cmdstan)
     if not (cmdstan / commands.main).exists():
-        _run([*commands.compile, "src/cmdstan/main.cpp", "-o", folder / "main.o"], cmdstan, folder)
+        _run(cmdstan, folder, *commands.compile, "src/cmdstan/main.cpp", "-o", folder / "main.o")
         commands = commands._replace(main=str(final / "main.o"))
-    header = folder / "header.hpp"
-    header.write_bytes(_HEADER.read_bytes())
-    precompile = [*commands.compile, "-x", "c++-header", header, "-o", f"{header}.gch"]
+    text, options = _HEADER.read_text(), []
     include = ["-include", str(final / "header.hpp")]
-    if "clang" in _run([commands.compile[0], "--version"], cmdstan, folder):
+    if "clang" in _run(cmdstan, folder, commands.compile[0], "--version"):
+        text += _primer(cmdstan, folder)
         # The header is about to move, so clang must carry its text and not look for it.
-        precompile += ["-fpch-instantiate-templates", "-Xclang", "-fmodules-embed-all-files"]
+        options = ["-fpch-instantiate-templates", "-Xclang", "-fmodules-embed-all-files"]
         include = ["-include-pch", str(final / "header.hpp.gch"), "-Xclang", "-fno-validate-pch"]
-    _run(precompile, cmdstan, folder)
+    header = folder / "header.hpp"
+    header.write_text(text, encoding="utf-8")
+    options += ["-x", "c++-header", str(header), "-o", f"{header}.gch"]
+    _run(cmdstan, folder, *commands.compile, *options)
     commands = commands._replace(compile=[*commands.compile, *include])
     (folder / "commands.json").write_text(json.dumps(commands))
 
 
+def _primer(cmdstan: Path, folder: Path) -> str:
+    """The primer's class without its entry points, and a use of it that instantiates it."""
+    code = _translate(Program(_PRIMER.read_text(), {}, None), "primer", cmdstan, folder)
+    return code.partition("using stan_model")[0] + _PRIME
+
+
 def _build(program: Program, cmdstan: Path, folder: Path, progress: bool) -> None:
     code, objects = folder.parent / "model.cpp", folder.parent / "model.o"
-    code.write_text(_translate(program, cmdstan, folder), encoding="utf-8")
-    commands = flags.Commands(
-        *json.loads((prepared(cmdstan, progress) / "commands.json").read_text())
-    )
+    checks = "false" if program.generated else "true"
+    switch = f"inline bool bayesrun_checks_ranges() {{ return {checks}; }}\n"
+    code.write_text(switch + _translate(program, "model", cmdstan, folder), encoding="utf-8")
+    stored = prepared(cmdstan, progress) / "commands.json"
+    commands = flags.Commands(*json.loads(stored.read_text()))
     if progress:
         announce("Compiling the Stan program. It is kept for next time.")
-    _run([*commands.compile, code, "-o", objects], cmdstan, folder)
-    link = [*commands.link, objects, commands.main, *commands.libraries]
-    _run([*link, "-o", folder / "model"], cmdstan, folder)
+    _run(cmdstan, folder, *commands.compile, code, "-o", objects)
+    libraries = commands.main, *commands.libraries
+    _run(cmdstan, folder, *commands.link, objects, *libraries, "-o", folder / "model")
 
 
-def _translate(program: Program, cmdstan: Path, folder: Path) -> str:
-    (folder / "model.stan").write_text(program.source, encoding="utf-8")
-    stanc = [cmdstan / "bin" / "stanc", "model.stan", "--o=../model.hpp"]
+def _translate(program: Program, name: str, cmdstan: Path, folder: Path) -> str:
+    (folder / f"{name}.stan").write_text(program.source, encoding="utf-8")
+    stanc = cmdstan / "bin" / "stanc", f"{name}.stan", f"--o=../{name}.hpp"
     status, printed = tether.run(stanc, cwd=folder)
     if status:
         raise messages.rejected(printed, program)
-    code = (folder.parent / "model.hpp").read_text(encoding="utf-8")
-    checks = "false" if program.generated else "true"
-    switch = f"inline bool bayesrun_checks_ranges() {{ return {checks}; }}\n"
-    return switch + code.replace(_STOCK_CALL, _LEAN_CALL)
+    code = (folder.parent / f"{name}.hpp").read_text(encoding="utf-8")
+    return code.replace(_STOCK_CALL, _LEAN_CALL)
 
 
-def _run(command: Sequence[str | Path], cmdstan: Path, folder: Path) -> str:
+def _run(cmdstan: Path, folder: Path, *command: str | Path) -> str:
     environment = os.environ | {"TMPDIR": str(folder.parent)}
     status, printed = tether.run(command, cwd=cmdstan, env=environment)
     if status:

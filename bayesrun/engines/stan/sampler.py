@@ -93,9 +93,11 @@ class StanSampler:
             arguments = settings.tuned(self._tuning, chains, warmup)
         else:
             arguments = settings.adapting(job.options, warmup)
-        seed = np.random.SeedSequence(job.seed, spawn_key=[self._runs]).generate_state(1)[0]
+        # A chain's id picks its stream. The seed stays, as `transformed data` may draw from it.
+        seed = np.random.SeedSequence(job.seed).generate_state(1)[0]
         return arguments | {
             "seed": int(seed) >> 1,
+            "chain_ids": 1 + self._runs * chains,
             "iter_sampling": iterations,
             "thin": job.thin,
             "max_treedepth": self._depth,

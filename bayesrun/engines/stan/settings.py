@@ -16,7 +16,7 @@ _WINDOWS = {
 }
 
 
-def _between(kind: type, low: float, high: float, wanted: str) -> Rule:
+def _between(kind: Any, low: float, high: float, wanted: str) -> Rule:
     return Rule(
         wanted, lambda x: isinstance(x, kind) and not isinstance(x, bool) and low < x < high
     )

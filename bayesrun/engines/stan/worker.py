@@ -42,7 +42,7 @@ class _Unused(types.ModuleType):
 
 def _import_cmdstanpy() -> Any:
     """Without the libraries of data frames, which sampling never uses and which load slowly."""
-    sys.modules.update(pandas=_Unused("pandas"), xarray=None, polars=None)  # type: ignore[arg-type]
+    sys.modules.update(pandas=_Unused("pandas"), xarray=None, polars=None)  # type: ignore[call-overload]
     module = importlib.import_module("cmdstanpy")
     module.disable_logging()
     return module
@@ -122,16 +122,18 @@ def _read(fit: Any, outputs: Sequence[str] | None) -> dict[str, Any]:
     empty = np.empty((*table.shape[:2], 0))  # Stan writes nothing for a variable of size zero
     wanted = values if outputs is None else outputs
     columns = {_STATS[name]: i for i, name in enumerate(fit.column_names) if name in _STATS}
+    stats = {name: table[..., i].astype(kind) for (name, kind), i in columns.items()}
+    steps = stats.get("step_size", empty)[:, -1]
     return {
         "values": {name: values.get(name, empty) for name in wanted},
-        "stats": {name: table[..., i].astype(kind) for (name, kind), i in columns.items()},
+        "stats": stats,
         "tail": {name: array[:, -1 - _FALLBACKS :] for name, array in values.items()},
-        "tuning": {"step_size": _listed(fit.step_size), "inv_metric": _listed(fit.inv_metric)},
+        "tuning": {"step_size": _listed(steps), "inv_metric": _listed(fit.inv_metric)},
     }
 
 
 def _listed(array: Array | None) -> list[Any] | None:
-    return array.tolist() if array is not None and array.size else None
+    return array.tolist() if array is not None and array.size and np.isfinite(array).all() else None
 
 
 def log_density(executable: Path, data: str, points: Sequence[str]) -> Array:
