@@ -8,7 +8,6 @@ setup: .venv/installed
 
 .venv/installed: pyproject.toml requirements-dev.txt scripts/bootstrap.py
 	"$(PYTHON)" scripts/bootstrap.py
-	touch $@
 
 stan: setup
 	$(BIN)/python -m bayesrun.engines.toolchain

@@ -65,6 +65,7 @@ def main() -> None:
     # On all cores, and even where PYTHONDONTWRITEBYTECODE would have every start compile afresh.
     compile_all = [VENV_PYTHON, "-m", "compileall", "-qq", "-j0", "-x", r"site-packages/.*/tests/"]
     subprocess.run([*compile_all, VENV / "lib", ROOT / "bayesrun"])
+    (VENV / "installed").touch()
 
 
 if __name__ == "__main__":
