@@ -1,6 +1,7 @@
 """One named piece of data, left as it came until a model asks for it."""
 
 import re
+import unicodedata
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
@@ -141,7 +142,7 @@ def as_label(value: Any) -> Label:
         value = value.item()
     if isinstance(value, int | float) and not isinstance(value, bool):
         return int(value) if isinstance(value, float) and value.is_integer() else value
-    text = str(value).strip()
+    text = unicodedata.normalize("NFC", " ".join(str(value).split()))
     if re.fullmatch(r"-?(0|[1-9]\d{0,30})(\.0)?", text):
         return int(text.removesuffix(".0"))
     return float(text) if re.fullmatch(r"-?(0|[1-9]\d{0,6})\.\d{0,7}[1-9]", text) else text
@@ -177,7 +178,9 @@ def plain_cells(value: Any, name: str) -> Cells:
         array = array.astype("datetime64[us]")
     elif array.dtype.kind in "mS":
         array = array.astype(str)
-    array = array.astype(object) if missing is None else np.where(missing, None, array)
+    array = array.astype(object)
+    if missing is not None:
+        array[missing] = None
     values = array.ravel().tolist()
     try:
         distinct = [each for each in dict.fromkeys(values) if not _is_missing(each)]

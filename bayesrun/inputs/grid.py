@@ -120,10 +120,8 @@ class Grid:
             row, below = self.rows[at], self.rows[following] if following else ()
             if not needs_header and all(map(_is_value, row)):
                 return at
-            covers = (
-                used[at] >= set(usual[1:])
-                or used[at] >= set(usual[:-1])
-                and len(row) == len(below) - 1
+            covers = used[at] >= set(usual[1:]) or (
+                used[at] >= set(usual[:-1]) and len(row) == len(below) - 1
             )
             is_wide = len(used[at]) >= least or (len(usual) == 2 and used[at] == {usual[1]})
             set_apart = following != at + 1 or _is_comment(row) or _text(row[0]).endswith(":")

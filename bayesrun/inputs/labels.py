@@ -1,5 +1,6 @@
 """Levels of id columns, and lining labelled arrays up with them."""
 
+import unicodedata
 from collections.abc import Iterable, Mapping, Sequence
 
 import numpy as np
@@ -17,7 +18,17 @@ def joint_levels(columns: Sequence[Entry], first: Labels = ()) -> Labels:
         if column.cells.categorical:
             levels |= dict.fromkeys(column.levels())
     rest = {label for column in columns for label in column.levels() if label not in levels}
-    return (*levels, *natural_order(rest))
+    joint = (*levels, *natural_order(rest))
+    spelling_of: dict[str, Label] = {}
+    for label in joint:
+        plain = unicodedata.normalize("NFKC", str(label)).casefold().rstrip(".")
+        other = spelling_of.setdefault(plain, label)
+        if other != label and label in rest and sum(map(str.isalpha, plain)) > 2:
+            raise DataError(
+                f"{columns[0].name} has both {other!r} and {label!r}, which look like one label."
+                "\nSpell them alike or, if they are different groups, more differently."
+            )
+    return joint
 
 
 def labels_along(

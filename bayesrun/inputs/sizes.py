@@ -91,11 +91,14 @@ class Sizes:
         """Whether nothing but this size can account for the end of the axis."""
         if (slot, size) in self.survey.overrun:
             return False
-        reaches = [reach for reach in self.survey.reaches[slot] if reach.size]
+        reaches = [reach for reach in self.survey.reaches[slot] if reach.ranged]
         owners = {reach.size for reach in reaches if reach.defines}
+        if size not in owners and (owners or slot in self.survey.open_ended):
+            return False
+        owners.discard("")
         if slot.variable not in self.values:
             return owners == {size}
-        owners = owners or {reach.size for reach in reaches}
+        owners = owners or {reach.size for reach in reaches if reach.size}
         length = length_along(self.values[slot.variable], slot.axis)
         return size in owners and all(
             (slot, other) in self.survey.overrun

@@ -52,11 +52,15 @@ class Groups:
 
 @dataclass(frozen=True)
 class Reach:
-    """An axis is indexed as far as `size + offset`. A constant has the size ""."""
+    """An axis is indexed as far as `size + offset`. A constant has the size "".
+
+    It is `ranged` if a loop or a slice runs up to there, rather than one element being picked.
+    """
 
     size: str
     offset: int
     defines: bool
+    ranged: bool
 
 
 @dataclass(frozen=True)
@@ -184,7 +188,8 @@ class Survey:
         base, offset, passed = self._furthest(index)
         size = base.name if isinstance(base, Ref) and self._is_size(base) else ""
         if size or base is None:
-            self.reaches[slot].add(Reach(size, offset, defines))
+            ranged = isinstance(index, Span) or any(n in self._loops for n in names_in(index))
+            self.reaches[slot].add(Reach(size, offset, defines, ranged))
         elif defines:
             self.open_ended.add(slot)
         if size and offset == 0 and slot in self.counters:
@@ -204,7 +209,8 @@ class Survey:
 
     def _furthest(self, index: Expr) -> tuple[Expr | None, int, list[str]]:
         """An index's last value as a base and a constant, and the names that it starts from."""
-        offset, starts, loops = 0.0, [], dict(self._loops)
+        offset, loops = 0.0, dict(self._loops)
+        starts: list[str] = []
         while True:
             match index:
                 case Number(value):

@@ -27,7 +27,7 @@ def read_sheets(content: bytes, source: str) -> list[Grid]:
         raise
     except Exception as error:  # openpyxl has no error type of its own for a damaged file
         raise DataError(
-            f"{source} cannot be read as a workbook: {error}.\nSave it again as xlsx, with no password."
+            f"{source} cannot be read as a workbook: {error}.\nSave it as xlsx, with no password."
         ) from None
     if not sheets:
         raise DataError(f"{source} is empty.")
