@@ -139,7 +139,7 @@ ROWS = (
         "num_elements({0})",
         whole="always",
     ),
-    _row("dim", _dim, "to_vector(dims({0}))", most_args=2, whole="always"),
+    _row("dim", _dim, None, most_args=2, whole="always"),
     _row("log_sum_exp", _log_sum_exp, "log_sum_exp({0})", most_args=None, module=None),
     _row(
         "cumulative_sum",

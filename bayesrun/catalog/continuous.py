@@ -50,6 +50,7 @@ _ON_THE_LINE = (
         densities.normal,
         lambda rng, mu, tau: rng.normal(mu, tau**-0.5),
         lambda mu, tau: call("normal", mu, tau**-0.5),
+        stan_lccdf="jags_norm_lccdf",
         **_by_precision(tails.NORMAL).fields(),
     ),
     Distribution(
@@ -83,6 +84,7 @@ _ON_THE_LINE = (
         densities.logistic,
         lambda rng, mu, rate: rng.logistic(mu, 1 / rate),
         lambda mu, rate: call("logistic", mu, rate**-1),
+        stan_lccdf="jags_logis_lccdf",
         **_by_rate(tails.LOGISTIC).fields(),
     ),
     Distribution(
@@ -246,6 +248,8 @@ _BOUNDED = (
         densities.beta,
         draws.beta,
         lambda a, b: call("beta", a, b),
+        stan_guarded=lambda a, b: call("jags_beta", a, b),
+        stan_lccdf="jags_beta_lccdf",
         lower=_zero,
         upper=lambda a, b: 1.0,
         **tails.BETA.fields(),

@@ -81,7 +81,7 @@ _HYPER_TAILS = _summed_tails(_hyper_weight, _hyper_least, _hyper_most)
 
 
 def _count(*args: Any, **fields: Any) -> Distribution:
-    return Distribution(*args, discrete=True, **{"lower": lambda *args: 0.0, **fields})
+    return Distribution(*args, **{"discrete": True, "lower": lambda *args: 0.0} | fields)
 
 
 ROWS = (
@@ -91,7 +91,7 @@ ROWS = (
         lambda x, p: np.where(x == 1, np.log(p), np.log1p(-p) + 0 * x),
         lambda rng, p: np.asarray(rng.random(np.shape(p)) < p, float),
         lambda p: call("bernoulli", p),
-        stan_guarded=lambda p: call("jags_bin", p, 1),
+        stan_guarded=lambda p: call("jags_bin", 1, p),
         upper=lambda p: 1.0,
         **count_tails(
             lambda x, p: np.log1p(-p) + 0 * x, lambda x, p: np.log(p) + 0 * x, lambda p: 1.0
@@ -103,7 +103,8 @@ ROWS = (
         lambda x, p, n: log_choose(n, x) + xlogy(x, p) + xlog1py(n - x, -p),
         draws.binomial,
         lambda p, n: call("binomial", n, p),
-        stan_guarded=lambda p, n: call("jags_bin", p, n),
+        stan_guarded=lambda p, n: call("jags_bin", n, p),
+        stan_lccdf="jags_bin_lccdf",
         upper=lambda p, n: n,
         aliases=("dbinom",),
         **count_tails(

@@ -47,7 +47,6 @@ def functions_of(row: Distribution) -> Iterator[Function]:
             count,
             count,
             whole="always" if prefix == "q" and row.discrete else "never",
-            aliases=tuple(prefix + alias[1:] for alias in row.aliases),
             module=row.module,
         )
 

@@ -50,7 +50,9 @@ class Distribution:
       `jags_...` is a helper function of ours, which takes one value at a time. It has `_lcdf` and
       `_lccdf` wherever the row has `log_cdf`.
     - `stan_guarded(*args)` is a slower spelling whose gradient stays finite when a probability
-      or a rate is exactly 0 or 1, as in `dpois(z * lambda)`.
+      or a rate is exactly 0 or 1, as in `dpois(z * lambda)`. It has a density only.
+    - `stan_lccdf` names a function of ours to call, with the arguments of `stan`, where Stan's own
+      `_lccdf` rounds a tail below 1e-16 to nothing.
     - A `variadic` row repeats its one parameter. An `observable` one is a function of its
       arguments, with log density 0 or -inf.
     """
@@ -76,6 +78,7 @@ class Distribution:
     condition: Condition | None = None
     observable: bool = False
     stan_guarded: Callable[..., Call] | None = None
+    stan_lccdf: str | None = None
 
 
 @dataclass(frozen=True)

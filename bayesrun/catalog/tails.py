@@ -46,7 +46,7 @@ def log_diff_exp(a: Array, b: Array) -> Array:
 
 def log_choose(n: Array, k: Array) -> Array:
     inside = -np.log1p(n) - special.betaln(n - k + 1, k + 1)
-    return np.where((k == 0) | (k == n), 0.0, inside)
+    return np.where((k == 0) | (k == n), 0.0 * n, inside)
 
 
 def _log_of(probability: Array, far: Formula, *args: Array) -> Array:

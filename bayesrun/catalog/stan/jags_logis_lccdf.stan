@@ -1,0 +1,3 @@
+real jags_logis_lccdf(real y, real mu, real sigma) {
+  return log_inv_logit((mu - y) / sigma);
+}
