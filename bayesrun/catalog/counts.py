@@ -81,7 +81,8 @@ _HYPER_TAILS = _summed_tails(_hyper_weight, _hyper_least, _hyper_most)
 
 
 def _count(*args: Any, **fields: Any) -> Distribution:
-    return Distribution(*args, **{"discrete": True, "lower": lambda *args: 0.0} | fields)
+    defaults: dict[str, Any] = {"discrete": True, "lower": lambda *args: 0.0}
+    return Distribution(*args, **defaults | fields)
 
 
 ROWS = (
