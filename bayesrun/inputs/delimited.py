@@ -7,7 +7,7 @@ from collections import Counter
 
 from bayesrun.errors import DataError
 from bayesrun.inputs.grid import SAMPLE, Grid, Row
-from bayesrun.inputs.numerals import Decimal, is_numeral, mark_shown
+from bayesrun.inputs.numerals import is_numeral
 
 
 def split_text(text: str, source: str) -> Grid:
@@ -28,7 +28,7 @@ def split_text(text: str, source: str) -> Grid:
             f"{source} cannot be read from row {len(rows) + 1}: {error}.\n"
             'Look there for a quotation mark (") that is not closed, or not doubled inside text.'
         ) from None
-    return Grid(rows, source, _decimal(rows, delimiter), delimiter)
+    return Grid(rows, source, delimiter)
 
 
 def _delimiter(lines: list[str]) -> str:
@@ -61,11 +61,3 @@ def _heads(mark: str, lines: list[str]) -> bool:
     """Whether every line from the first with this mark has it, so that the others are titles."""
     found = [mark in line for line in lines]
     return all(found[found.index(True) :])
-
-
-def _decimal(rows: list[Row], delimiter: str) -> Decimal:
-    cells = (cell.strip() for row in rows[: 10 * SAMPLE] for cell in row[:SAMPLE])
-    marks = {mark_shown(cell) for cell in cells if "," in cell or "." in cell} - {None}
-    if marks == {","}:
-        return ","
-    return "?" if "," in marks or (delimiter == ";" and not marks) else "."

@@ -22,7 +22,8 @@ _AS_GROUPS = "Text can only index a variable, as in effect[{0}[i]]. Or recode {0
 
 @dataclass(frozen=True)
 class Cells:
-    """Numbers, or else positions in `distinct`, with -1 for a missing cell.
+    """Numbers, or else positions in `distinct` (which may yet have repeats), with
+    -1 for a missing cell.
 
     `labels` has the row names, column names and so on, of the axes that have any.
     """
@@ -182,6 +183,8 @@ def plain_cells(value: Any, name: str) -> Cells:
     if missing is not None:
         array[missing] = None
     values = array.ravel().tolist()
+    if set(map(type, values)) == {str} and len(set(values[:200])) == 200:  # few repeats to save
+        return Cells(np.arange(array.size).reshape(array.shape), list(map(str.strip, values)))
     try:
         distinct = [each for each in dict.fromkeys(values) if not _is_missing(each)]
     except TypeError:

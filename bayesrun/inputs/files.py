@@ -95,12 +95,15 @@ def _content(path: Path) -> bytes:
 
 
 def _text(content: bytes, source: str) -> str:
-    from charset_normalizer import from_bytes
+    from ftfy import guess_bytes
 
-    text = from_bytes(content, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=100).best()
-    if text is None or "\0" in str(text):
-        raise DataError(f"{source} is not text in UTF-8, UTF-16 or Windows-1252.\n{_SAVE_AS}")
-    return re.sub(r"\r{0,2}\n|\r", "\n", str(text))
+    try:
+        text, _ = guess_bytes(content)
+    except UnicodeError:
+        text = "\0"
+    if "\0" in text:
+        raise DataError(f"{source} has bytes that are not text.\n{_SAVE_AS}")
+    return re.sub(r"\r\r?\n|\r", "\n", text.removeprefix("\ufeff"))
 
 
 def _json(content: bytes, source: str) -> Any:

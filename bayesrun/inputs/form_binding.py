@@ -10,7 +10,8 @@ from bayesrun.inputs.entry import Entry, Labels, as_label
 from bayesrun.inputs.labels import aligned, joint_levels, labels_along, listed
 from bayesrun.inputs.sizes import Answer, describe_length
 from bayesrun.inputs.survey import first_uses, random_variables
-from bayesrun.spec.statements import Dimension, Form, Input, Spec
+from bayesrun.spec.expressions import Law, Ref, Span
+from bayesrun.spec.statements import Dimension, Form, Input, Spec, Stochastic
 
 
 class FormBinder:
@@ -74,7 +75,7 @@ class FormBinder:
         if item.name not in self.fitted.values and (need_outcomes or item.kind != "observed"):
             keyword = '.observed("...")' if item.kind == "observed" else 'column="..."'
             raise DataError(
-                f"{item.name} takes its values from {item.column}, which is not in the data.\n"
+                f"{item.column} is not in the data.\n"
                 f"{self.bound.near_miss(item.column)} Add it, or name its column with {keyword}."
             )
 
@@ -84,7 +85,7 @@ class FormBinder:
         for name, entry in self.bound.entries.items():
             dims = self.axes.get(name, ())
             if item.name in dims and len(dims) == len(entry.shape):
-                own = labels_along(entry, dims.index(item.name), levels, self.bound.data) or ()
+                own = self._own_labels(entry, dims.index(item.name), item.name, levels) or ()
                 if set(own) >= set(levels):
                     levels = tuple(dict.fromkeys((*levels, *own)))
         self._set_levels(item.name, levels)
@@ -111,7 +112,7 @@ class FormBinder:
         if item.kind == "index":
             return entry.codes(bound.levels.get(item.name, ()))
         categories = self._categories(item)
-        if categories is None or not entry.holds_labels:
+        if categories is None or not (entry.holds_labels or self._is_index(categories)):
             return entry.numbers()
         declared = self.labels.get(categories, ())
         levels = joint_levels([entry], declared or bound.levels.get(item.name, ()))
@@ -121,32 +122,25 @@ class FormBinder:
                 f"\nUse only its labels: {listed(declared)}."
             )
         bound.levels[item.name] = levels
-        if categories and self._agree(
-            categories, Answer(len(levels), f"{entry.name} has {len(levels)} levels")
-        ):
+        if categories:
+            self._agree(categories, Answer(len(levels), f"{entry.name} has {len(levels)} levels"))
             self.labels[categories] = levels
         return entry.codes(levels)
 
     def _categories(self, item: Input) -> str | None:
         """The dimension whose levels a categorical outcome takes: "" if it has no name."""
         for statement in self.spec.definitions:
-            law = getattr(statement, "law", None)
-            if statement.target.name == item.name and law and law.name == "dcat":
-                dims = self.axes.get(getattr(law.args[0], "name", ""), ())
-                return next(
-                    (
-                        d
-                        for d in dims
-                        if d not in self.axes.get(item.name, ()) and not self._is_index(d)
-                    ),
-                    "",
-                )
+            match statement:
+                case Stochastic(Ref(item.name), Law("dcat", (Ref(weights, indices),))):
+                    dims = self.axes.get(weights, ())
+                    along = zip(dims, indices or (Span(),), strict=False)
+                    return next((dim for dim, index in along if isinstance(index, Span)), "")
         return None
 
     def _along(self, entry: Entry, values: Array, axis: int, dim: str) -> Array:
         levels = self.labels.get(dim, ())
         keyed = self._is_index(dim) or any(d.name == dim and d.labels for d in self.form.dimensions)
-        own = labels_along(entry, axis, levels if keyed else (), self.bound.data)
+        own = self._own_labels(entry, axis, dim, levels if keyed else ())
         if own and not levels and set(fitted := self._fitted_labels(dim) or ()) == set(own):
             levels = self.labels[dim] = fitted
         if own and levels:
@@ -162,14 +156,17 @@ class FormBinder:
         )
         return values
 
-    def _agree(self, dim: str, answer: Answer) -> bool:
+    def _own_labels(self, entry: Entry, axis: int, dim: str, levels: Labels) -> Labels | None:
+        called = [dim, *(item.column for item in self.form.inputs if item.name == dim)]
+        return labels_along(entry, axis, levels, self.bound.data, called)
+
+    def _agree(self, dim: str, answer: Answer) -> None:
         settled = self.sizes.setdefault(dim, answer)
         if settled.value != answer.value:
             raise DataError(
                 f"The data disagree about the length of {dim}: {settled.reason}, but "
                 f"{answer.reason}.\nEverything over {dim} needs the same length."
             )
-        return True
 
     def _fitted_labels(self, dim: str) -> Labels | None:
         axes = (axis for axes in self.fitted.axes.values() for axis in axes)

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import pairwise, zip_longest
 from typing import Any
 
@@ -10,7 +11,7 @@ import numpy as np
 
 from bayesrun.errors import DataError
 from bayesrun.inputs.entry import Cells, Entry, as_label
-from bayesrun.inputs.numerals import BLANKS, Decimal, is_numeral, is_truth
+from bayesrun.inputs.numerals import BLANKS, Decimal, is_numeral, is_truth, mark_shown
 
 type Row = Sequence[Any]
 
@@ -26,8 +27,17 @@ class Grid:
 
     rows: list[Row]
     source: str
-    decimal: Decimal = "."
     delimiter: str = ""
+
+    @cached_property
+    def decimal(self) -> Decimal:
+        """The decimal mark of the numbers that are written as text, or "?" if it is in doubt."""
+        cells = (cell for row in self.rows[: 10 * SAMPLE] for cell in row[:SAMPLE])
+        texts = (cell.strip() for cell in cells if isinstance(cell, str))
+        marks = {mark_shown(text) for text in texts if "," in text or "." in text} - {None}
+        if marks == {","}:
+            return ","
+        return "?" if "," in marks or (self.delimiter == ";" and not marks) else "."
 
     def entries(self) -> dict[str, Entry]:
         """An entry for each column with a header."""
@@ -54,14 +64,17 @@ class Grid:
     def matrix(self, name: str) -> Entry:
         """The whole table as one array, with its header and row names as labels."""
         header, columns = self._table(needs_header=False)
-        first, *rest = (Entry("", column) for column in columns[:2])
-        named = bool(rest) and (
-            bool(_ROW_NAMES.fullmatch(header[0]) and (header[0] or all(columns[0])))
-            or (first.holds_labels and not rest[0].holds_labels)
-        )
+        texts = [at for at, column in enumerate(columns) if Entry("", column).holds_labels]
+        if len(texts) == 1:
+            header.insert(0, header.pop(texts[0]))
+            columns.insert(0, columns.pop(texts[0]))
+        headed = _ROW_NAMES.fullmatch(header[0]) and (header[0] or all(columns[0]))
+        named = len(columns) > 1 and bool(headed or len(texts) == 1)
         has_header = self._is_header(header, named)
         if not has_header:
             columns = [(top, *column) for top, column in zip(header, columns, strict=True)]
+        elif not columns[0]:
+            raise DataError(f"{self.source} has no rows of data below its header.")
         cells = Entry(name, np.array(columns[named:], dtype=object).T).cells
         labels = (
             tuple(map(as_label, columns[0])) if named else None,
@@ -102,7 +115,7 @@ class Grid:
         if sum(map(bool, header)) > 1:
             below = self._without_footnotes(below)
         elif below and header[0]:  # with one column, an empty row is a missing value
-            below = [at for at in range(below[0], below[-1] + 1) if not _is_comment(self.rows[at])]
+            below = [at for at in range(top + 1, below[-1] + 1) if not _is_comment(self.rows[at])]
         if not below and needs_header:
             raise DataError(f"{self.source} has no rows of data below its header.")
         header = self._widened(header, below)

@@ -1,5 +1,6 @@
 """Levels of id columns, and lining labelled arrays up with them."""
 
+import re
 import unicodedata
 from collections.abc import Iterable, Mapping, Sequence
 
@@ -32,26 +33,42 @@ def joint_levels(columns: Sequence[Entry], first: Labels = ()) -> Labels:
 
 
 def labels_along(
-    entry: Entry, axis: int, levels: Labels, data: Mapping[str, Entry]
+    entry: Entry, axis: int, levels: Labels, data: Mapping[str, Entry], called: Sequence[str] = ()
 ) -> Labels | None:
-    """An array's own labels, or else the column of its table that names a level in each row."""
+    """An array's own labels, or else the column of its table that names a level in each row.
+
+    The numbers 1 to n could be ranks or anything, so their column must be `called` after the ids.
+    """
     if (own := entry.axis_labels(axis)) or entry.table is None or axis > 0 or not levels:
         return own
     wanted = set(levels)
     is_text = any(isinstance(label, str) for label in levels)
+    is_count = wanted == set(range(1, len(levels) + 1))
     for sibling in data.values():
         if sibling.table is not entry.table or sibling is entry:
             continue
-        try:
-            found = sibling.levels() if sibling.cells.distinct is not None or not is_text else ()
-        except DataError:
+        if (
+            is_count
+            and not set(re.split(r"[ ._]", sibling.name)) & {*called, "id"}
+            and sibling.name not in called
+        ):
             continue
-        # Small whole numbers could be anything, so they name rows only if they match exactly.
-        matches = wanted & set(found) if is_text else wanted == set(found)
-        codes = sibling.codes(found) if matches else None
-        if codes is not None and np.array_equal(np.sort(codes), np.arange(1, len(found) + 1)):
-            return tuple(found[int(code) - 1] for code in codes)
+        labels = _row_labels(sibling)
+        if labels and (wanted & set(labels) if is_text else wanted <= set(labels)):
+            return labels
     return None
+
+
+def _row_labels(column: Entry) -> Labels | None:
+    """A column's values, if every row has one of its own."""
+    try:
+        levels = column.levels()
+    except DataError:
+        return None
+    codes = column.codes(levels)
+    if codes.ndim != 1 or np.isnan(codes).any() or len(np.unique(codes)) < len(codes):
+        return None
+    return tuple(levels[int(code) - 1] for code in codes)
 
 
 def aligned(name: str, array: Array, axis: int, own: Labels, levels: Labels, of: str) -> Array:

@@ -205,6 +205,7 @@ def test_matrices_are_filled_as_their_format_says(saved, content):
         ("who,Q1,Q2\nann,1,0\nbob,,1\n", (("ann", "bob"), ("Q1", "Q2"))),
         (",1,2\n7,1,0\n9,NA,1\n", ((7, 9), (1, 2))),
         ("Q1,Q2\nann,1,0\nbob,,1\n", (("ann", "bob"), ("Q1", "Q2"))),
+        ("Q1,who,Q2\n1,边缓横咕,0\n,bob,1\n", (("边缓横咕", "bob"), ("Q1", "Q2"))),
         ("Q1,Q2\n1,0\n,1\n", (None, ("Q1", "Q2"))),
         ("1,0\n,1\n", (None, None)),
     ],
@@ -290,3 +291,15 @@ def test_tables_raise_only_our_errors(tmp_path_factory, text):
         with contextlib.suppress(DataError):
             for entry in read_data(data).values():
                 assert entry.numbers().shape == entry.shape
+
+
+def test_a_long_column_of_distinct_numbers(saved):
+    y = np.arange(300) / 8
+    text = "y\n" + "\n".join(map(str, y))
+    assert_array_equal(read_data(saved(text + "\nNA"))["y"].numbers(), [*y, np.nan])
+    assert "y[301] in data.csv is '?'" in fault(saved(text + "\n?"))
+
+
+def test_numbers_as_text_in_a_workbook_are_not_guessed(tmp_path):
+    pd.DataFrame({"x": ["1,5", "2"], "y": ["1.500", "3"]}).to_excel(tmp_path / "a.xlsx")
+    assert "ambiguous" in fault(tmp_path / "a.xlsx")
