@@ -11,7 +11,7 @@ from bayesrun.arrays import Array
 from bayesrun.errors import ModelError
 from bayesrun.plots import style
 from bayesrun.plots.choice import Labels, choose
-from bayesrun.plots.smoothing import DRAWABLE, VAGUE_RATIO
+from bayesrun.plots.smoothing import DRAWABLE, SPIKE_RATIO, VAGUE_RATIO
 from bayesrun.results.layout import Layout
 
 COLUMNS = ["low", "Low", "median", "High", "high"]
@@ -58,7 +58,7 @@ def ggs_caterpillar(
         + p9.geom_segment(p9.aes(x="low", xend="high", yend="row", color="Model"), size=0.45)
         + p9.geom_segment(p9.aes(x="Low", xend="High", yend="row", color="Model"), size=1.3)
         + p9.geom_point(p9.aes(color="Model"), fill="white", size=2, stroke=0.7)
-        + style.colours_of(table, "Model")
+        + style.colours(table, "Model")
         + p9.labs(x=f"median, with {inner} and {outer} intervals")
     )
 
@@ -79,7 +79,9 @@ def _by_median(table: pd.DataFrame) -> list[str]:
 def _view_without_vague(table: pd.DataFrame) -> tuple[float, float] | None:
     """The range to zoom in on, if far wider intervals from another source would swamp it."""
     widths = table["high"] - table["low"]
-    least = widths.where(widths > 0).groupby(table["Parameter"], observed=True).transform("min")
+    # A vague gamma can be narrow too, but has its median pressed against its lower end.
+    shaped = table["median"] - table["low"] > widths / SPIKE_RATIO
+    least = widths.where(shaped).groupby(table["Parameter"], observed=True).transform("min")
     sharp = table[~(widths > VAGUE_RATIO * least)]
     low, high = sharp["low"].min(), sharp["high"].max()
     # An interval that lies wholly elsewhere keeps its nearer end in view.

@@ -159,5 +159,5 @@ def _dots(
     return (
         style.listed(chosen, table, p9.aes(column, "row"), series)
         + p9.geom_point(p9.aes(color=colour), size=2.4, stroke=0, na_rm=True)
-        + style.colours_of(table, colour)
+        + style.colours(table, colour)
     )

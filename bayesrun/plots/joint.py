@@ -17,7 +17,7 @@ CORRELATIONS_PER_PAGE = 50
 NUMBERED_UP_TO = 12
 PAIRS_PER_PAGE = 6
 SCATTER_POINTS = 1000
-DIVERGING = ("#B35806", "#FAFAFA", "#0072B2")
+DIVERGING = ("#E08214", "#FAFAFA", "#3C93C9")
 
 
 def ggs_crosscorrelation(
@@ -54,7 +54,11 @@ def ggs_crosscorrelation(
     if count <= NUMBERED_UP_TO:
         numbers = data.assign(text=data["correlation"].map(_two_places))
         plot += p9.geom_text(p9.aes(label="text"), numbers, size=8)
-    return plot + p9.facet_wrap("Model", nrow=1, labeller=style.literal) if chosen.overlay else plot
+    return (
+        plot + p9.facet_wrap("Model", nrow=1, labeller=style.strip_titles())
+        if chosen.overlay
+        else plot
+    )
 
 
 def ggs_pairs(
@@ -71,7 +75,7 @@ def ggs_pairs(
         grid = [name for name in ("Row", "Column") if name in data]
         return data.assign(**{name: pd.Categorical(data[name], list(views)) for name in grid})
 
-    outlines = frame(piece for part in parts for piece in _outlines(part, views))
+    outlines = frame(_outlines(chosen, views))
     points = frame(piece for part in parts for piece in _points(part, views))
     texts = frame(p for i, part in enumerate(parts) for p in _texts(part, views, i, len(parts)))
     side = max(4.5, 1.7 * len(views) + 0.8)
@@ -83,11 +87,12 @@ def ggs_pairs(
         plot += p9.geom_point(p9.aes(color="Model"), **look)
     if len(texts):
         plot += p9.geom_text(p9.aes(label="text", color="Model"), texts, show_legend=False)
+    titles = style.strip_titles(lambda title: style.shortened(title, 18))
     return (
         plot
-        + p9.facet_grid("Row", "Column", scales="free", labeller=lambda t: style.shortened(t, 18))
+        + p9.facet_grid("Row", "Column", scales="free", labeller=titles)
         + style.numeric_axes()
-        + style.colours_of(data, "Model")
+        + style.colours(data, "Model")
         + p9.labs(x="", y="")
         + p9.theme(panel_border=p9.element_rect(color=style.SHADE), panel_spacing=0.015)
     )
@@ -122,14 +127,20 @@ def _ends(edges: Array) -> Span:
     return Span(edges[0], edges[-1])
 
 
-def _outlines(part: Part, views: dict[str, Array]) -> Iterator[dict[str, Any]]:
+def _outlines(chosen: Choice, views: dict[str, Array]) -> Iterator[dict[str, Any]]:
     """Histograms, stretched to the height of their row."""
-    for title, values in zip(part.titles, part.read(), strict=True):
+    for panel in chosen.panels():
+        samples = {s.model: draws for s in panel if len(draws := drawable(s.values))}
+        if not samples:
+            continue
+        title = panel[0].title
         edges = views[title]
-        counts = np.histogram(drawable(values), edges)[0]
-        heights = np.pad(counts.repeat(2), 1) / max(counts.max(), 1)
-        place = {"x": edges.repeat(2), "y": edges[0] + heights * _ends(edges).width}
-        yield {"Row": title, "Column": title, "Model": part.model, **place}
+        shares = [np.histogram(draws, edges)[0] / len(draws) for draws in samples.values()]
+        top = smoothing.ceiling([share.max() for share in shares], list(samples.values()))
+        for model, share in zip(samples, shares, strict=True):
+            heights = np.pad(share.repeat(2), 1).clip(max=top) / top
+            place = {"x": edges.repeat(2), "y": edges[0] + heights * _ends(edges).width}
+            yield {"Row": title, "Column": title, "Model": model, **place}
 
 
 def _pairs(part: Part, views: dict[str, Array]) -> Iterator[tuple[int, int]]:
@@ -140,7 +151,7 @@ def _pairs(part: Part, views: dict[str, Array]) -> Iterator[tuple[int, int]]:
 def _points(part: Part, views: dict[str, Array]) -> Iterator[dict[str, Any]]:
     size = part.source.draws.chains * part.source.draws.draws
     sample = np.random.default_rng(0).permutation(size)[:SCATTER_POINTS]
-    rows = part.read().reshape(-1, size)[:, sample]
+    rows = part.read().reshape(len(part.titles), size)[:, sample]
     spans = [_ends(views[title]) for title in part.titles]
     inside = [(row >= low) & (row <= high) for row, (low, high) in zip(rows, spans, strict=True)]
     for i, j in _pairs(part, views):

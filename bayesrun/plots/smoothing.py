@@ -69,6 +69,12 @@ def shared_span(samples: Sequence[Array]) -> Span:
     return _union([near, *elsewhere])
 
 
+def ceiling(peaks: Sequence[float], samples: Sequence[Array]) -> float:
+    """The height of a panel. One source's spike runs off the top, rather than flatten the rest."""
+    shaped = [peak for peak, draws in zip(peaks, samples, strict=True) if not is_spike(draws)]
+    return min(max(peaks), 1.5 * max(shaped, default=0) or math.inf)
+
+
 def _union(spans: Sequence[Span]) -> Span:
     return Span(min(span.low for span in spans), max(span.high for span in spans))
 
@@ -119,7 +125,7 @@ def bin_edges(view: Span, bins: int, *, whole: bool) -> Array:
         step = math.ceil((view.width + 1) / bins)
         return view.low - 0.5 + step * np.arange(math.ceil((view.width + 1) / step) + 1.0)
     if is_point(np.array(view)):
-        return view.low + (abs(view.low) or 1) * np.array([-0.01, 0.01])
+        return view.low + (abs(view.low) or 1) * np.linspace(-0.5, 0.5, 26)
     return np.linspace(*view, bins + 1)
 
 

@@ -2,8 +2,9 @@
 
 import math
 import textwrap
-from collections.abc import Iterable, Sequence
-from typing import Any, Self
+import warnings
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any, Literal, Self
 
 import pandas as pd
 import plotnine as p9
@@ -21,15 +22,19 @@ PANELS_PER_PAGE = 36
 ROWS_PER_PAGE = 60
 MAX_INCHES = 24  # plotnine refuses to save more than 25
 
+type Scales = Literal["fixed", "free", "free_y"]
+
 
 class Plot(p9.ggplot):
     """A ggplot that keeps its size when given a whole new theme, which would reset it."""
 
     fitted = p9.theme()
 
-    def __iadd__(self, other: Any) -> Self:
+    def __iadd__(self, other: Any) -> Self:  # type: ignore[misc]
         for item in other if isinstance(other, Sequence) else [other]:
-            super().__iadd__(item)
+            with warnings.catch_warnings():  # the user's own scale replaces ours without a fuss
+                warnings.filterwarnings("ignore", "(?s).*Scale for .* is already present")
+                super().__iadd__(item)
             whole = isinstance(item, p9.theme) and item.complete
             if whole and item.getp("figure_size") == p9.options.figure_size:
                 self.theme = self.theme + self.fitted
@@ -83,7 +88,7 @@ def faceted(
     data: pd.DataFrame,
     mapping: p9.aes,
     *,
-    scales: str = "free",
+    scales: Scales = "free",
     by: str = "Parameter",
     columns: int | None = None,
 ) -> p9.ggplot:
@@ -98,8 +103,9 @@ def faceted(
         return literal(textwrap.fill(text, letters, max_lines=3, placeholder="…"))
 
     size = (columns * width + 0.5, rows * height + 1.0)
-    facet = p9.facet_wrap(by, ncol=columns, scales=scales, labeller=title, drop=False)
-    return figure(data, mapping, size, chosen.notes) + facet + numeric_axes()
+    facet = p9.facet_wrap(by, ncol=columns, scales=scales, labeller=strip_titles(title), drop=False)
+    plot = figure(data, mapping, size, chosen.notes, panel_spacing_y=0.13 / size[0])
+    return plot + facet + numeric_axes()
 
 
 def listed(
@@ -155,23 +161,24 @@ def _numbers(breaks: Sequence[float]) -> list[str]:
     return labels
 
 
-def colours(levels: Iterable[object], name: str, *, fill: bool = False) -> list[Any]:
-    """Colour scales, with a legend unless there is only one level."""
-    known = list(levels)
-    values = list(PALETTE[: len(known)])
-    if len(known) > len(PALETTE):
-        values = [to_hex(colormaps["viridis"](i / len(known))) for i in range(len(known))]
+def colours(data: pd.DataFrame, column: str, aesthetics: Iterable[str] = ("color",)) -> list[Any]:
+    """Scales for the levels of a column, with a legend if there are a few."""
+    levels = list(data[column].cat.categories)
+    values = list(PALETTE[: len(levels)])
+    if len(levels) > len(PALETTE):
+        values = [to_hex(colormaps["viridis"](i / len(levels))) for i in range(len(levels))]
     settings: dict[str, Any] = {
-        "values": dict(zip(known, values, strict=True)),
-        "name": "" if name == "Model" else name,
+        "values": dict(zip(levels, values, strict=True)),
+        "name": column if column == "Chain" else " ",
         "labels": literals,
-        "guide": "legend" if 1 < len(known) <= 16 else None,
+        "guide": "legend" if 1 < len(levels) <= 16 else None,
     }
-    return [p9.scale_color_manual(**settings), *[p9.scale_fill_manual(**settings)] * fill]
+    return [getattr(p9, f"scale_{aesthetic}_manual")(**settings) for aesthetic in aesthetics]
 
 
-def colours_of(data: pd.DataFrame, column: str, *, fill: bool = False) -> list[Any]:
-    return colours(data[column].cat.categories, column, fill=fill)
+def strip_titles(shown: Callable[[str], str] = literal) -> Any:
+    """A facet's labeller. plotnine takes any function, though its annotations allow only names."""
+    return p9.as_labeller(shown)
 
 
 def require_rows(data: pd.DataFrame) -> pd.DataFrame:

@@ -42,11 +42,11 @@ def ggs_running(
     def lines(series: Series) -> tuple[Array, Array]:
         draws = series.values.shape[1]
         kept = np.linspace(0, draws - 1, min(draws, RUNNING_POINTS)).round().astype(int)
-        return series.source.iterations[kept], series.values.cumsum(axis=1)[:, kept] / (kept + 1)
+        return series.source.iterations[kept], _running_mean(series.values)[:, kept]
 
     plot = _line_plot(chosen, lines, "Iteration", "mean") + p9.labs(y="running mean")
     with np.errstate(all="ignore"):
-        means = chosen.table(["mean"], lambda block, _: [block.mean(axis=(1, 2))])
+        means = chosen.table(["mean"], lambda x, _: [_running_mean(x.reshape(len(x), -1))[:, -1]])
     means = means[means["mean"].abs() < DRAWABLE]
     return plot + _guide(p9.aes(yintercept="mean"), means) if len(means) else plot
 
@@ -93,6 +93,11 @@ def ggs_rank(
     )
 
 
+def _running_mean(rows: Array) -> Array:
+    """Measured from the first draw, so that rounding does not make a constant wander."""
+    return rows[:, :1] + (rows - rows[:, :1]).cumsum(axis=1) / np.arange(1, rows.shape[1] + 1)
+
+
 def _extremes(values: Array, points: int) -> Array:
     """Where each stretch of a long chain is lowest and highest: thinning would hide spikes."""
     chains, draws = values.shape
@@ -110,7 +115,7 @@ def _guide(*args: Any, **settings: Any) -> p9.geom_hline:
 
 
 def _line_plot(
-    chosen: Choice, lines: Lines, x: str, y: str, scales: str = "free_y", **look: float
+    chosen: Choice, lines: Lines, x: str, y: str, scales: style.Scales = "free_y", **look: float
 ) -> p9.ggplot:
     """`lines` gives the heights `(chain, point)`, after their positions."""
 
@@ -132,6 +137,6 @@ def _line_plot(
     return (
         style.faceted(chosen, data, p9.aes(x, y), scales=scales)
         + p9.geom_path(p9.aes(color=chosen.colour, group="line"), **settings)
-        + style.colours_of(data, chosen.colour)
+        + style.colours(data, chosen.colour)
         + p9.guides(color=p9.guide_legend(override_aes={"size": 1.2, "alpha": 1}))
     )

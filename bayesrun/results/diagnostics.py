@@ -117,7 +117,7 @@ def _find_causes(
     return rows[drifting], rows[stuck & ~drifting.any()]
 
 
-def _finite(value: float) -> float | None:
+def _finite(value: Any) -> float | None:
     return float(value) if np.isfinite(value) else None
 
 

@@ -9,7 +9,7 @@ RARE_OVERALL = 0.01
 RARE_IN_A_CHAIN = 0.05
 APART_RHAT = 1.2
 MIXED_ESS = 30  # chains this good alone would, in one mode, have an R-hat near 1.03
-DRIFT_SDS = 2.5
+DRIFT_SDS = 3  # a steady trend puts the halves 3.5 of the late half's sds apart
 
 
 def is_settled(block: Array) -> Array:
