@@ -12,6 +12,7 @@ TOOLS = ROOT / ".tools"
 VENV = ROOT / ".venv"
 LOCK = ROOT / "requirements-dev.txt"
 VENV_PYTHON = VENV / "bin" / "python"
+QUIET = ("--quiet", "--disable-pip-version-check")
 # The versions for which pyjags has wheels on all of its platforms.
 SUITABLE = "import sys, ensurepip; sys.exit(sys.version_info[:2] not in [(3, 12), (3, 13)])"
 
@@ -33,7 +34,7 @@ def fetch_python() -> Path:
     print("Fetching Python 3.13 from conda-forge into .tools, as bayesrun needs 3.12 or later.")
     shutil.rmtree(TOOLS, ignore_errors=True)
     installer = TOOLS / "installer"
-    pip = [sys.executable, "-m", "pip", "install", "--quiet"]
+    pip = [sys.executable, "-m", "pip", "install", *QUIET]
     run(*pip, "--target", installer, "--constraint", LOCK, "py-rattler")
     sys.path.insert(0, str(installer))
     rattler = importlib.import_module("rattler")
@@ -59,7 +60,7 @@ def main() -> None:
         candidates = filter(suits, [sys.executable, "python3.13", "python3.12"])
         run(next(candidates, None) or fetch_python(), "-m", "venv", "--clear", VENV)
     print("Installing bayesrun and its development tools into .venv.")
-    pip = [VENV_PYTHON, "-m", "pip", "install", "--quiet", "--no-deps"]
+    pip = [VENV_PYTHON, "-m", "pip", "install", *QUIET, "--no-deps"]
     run(*pip, "--no-compile", "--requirement", LOCK)
     run(*pip, "--editable", ".")
     # On all cores, and even where PYTHONDONTWRITEBYTECODE would have every start compile afresh.

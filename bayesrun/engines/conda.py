@@ -1,6 +1,7 @@
 """The inside of the worker that downloads packages from conda-forge."""
 
 import asyncio
+import threading
 from pathlib import Path
 from typing import Any
 
@@ -22,9 +23,22 @@ def solve(packages: list[str], scratch: Path) -> int:
 
 
 class _Reporter(rattler.InstallerReporter):
-    def on_link_start(self, operation: int, package_name: str) -> int:
-        tick(sum(record.size or 0 for record in _records if record.name.normalized == package_name))
-        return operation
+    """Called from rattler's threads, with the bytes that one download has reached."""
+
+    def __init__(self) -> None:
+        self._reached: list[int] = []
+        self._lock = threading.Lock()
+
+    def on_download_start(self, cache_entry: int) -> int:
+        with self._lock:
+            self._reached.append(0)
+            return len(self._reached) - 1
+
+    def on_download_progress(self, download_idx: int, progress: int, total: int | None) -> None:
+        with self._lock:
+            if (news := progress - self._reached[download_idx]) > 100_000:
+                tick(news)
+                self._reached[download_idx] = progress
 
 
 def install(staging: Path, final: Path) -> None:

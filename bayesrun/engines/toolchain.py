@@ -109,4 +109,4 @@ def _fetch(packages: list[str], staging: Path, progress: bool) -> None:
 
 
 if __name__ == "__main__":
-    install()
+    install(progress=sys.stderr.isatty())

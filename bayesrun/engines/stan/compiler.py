@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shutil
 from pathlib import Path
 
@@ -20,6 +21,7 @@ inline void bayesrun_prime(stan::io::var_context& data) {
 """
 _STOCK_CALL = "log_prob_impl<propto__, jacobian__>(params_r, params_i, pstream)"
 _LEAN_CALL = "bayesrun_log_prob<jacobian__>(*this, params_r, pstream)"
+_FAULT = re.compile("error|undefined|cannot find|multiple definition", re.IGNORECASE)
 _RECIPE = 1  # raise it when a change here or in `flags` should rebuild what is cached
 
 
@@ -57,7 +59,7 @@ def _identity(cmdstan: Path) -> str:
     watched = [cmdstan / "bin" / "stanc", cmdstan / "make" / "local"]
     compiler = None
     if not toolchain.is_ours(cmdstan):
-        compiler = os.environ.get("CXX", "c++")
+        compiler = flags.users_compiler(cmdstan) or "c++"
         watched.append(Path(shutil.which(compiler) or compiler))
     stamps = [path.stat().st_mtime_ns for path in watched if path.exists()]
     ours = _RECIPE, flags.TUNING, _HEADER.read_bytes(), _PRIMER.read_bytes()
@@ -121,7 +123,7 @@ def _run(cmdstan: Path, folder: Path, *command: str | Path) -> str:
     environment = os.environ | {"TMPDIR": str(folder.parent)}
     status, printed = tether.run(command, cwd=cmdstan, env=environment)
     if status:
-        faults = [line[:300] for line in printed.splitlines() if "error" in line.lower()]
+        faults = [line[:300] for line in printed.splitlines() if _FAULT.search(line)]
         reason = "\n".join(faults[:5]) or printed[-1000:] or "It may have run out of memory."
         raise EngineError(
             f"The C++ compiler failed (status {status}) with the CmdStan in {cmdstan}:\n{reason}\n"

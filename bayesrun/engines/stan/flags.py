@@ -5,6 +5,7 @@ bayesrun runs them itself: make cannot cope with spaces in a path, and writes in
 
 import os
 import shlex
+import shutil
 from pathlib import Path
 from typing import NamedTuple
 
@@ -35,8 +36,7 @@ class Commands(NamedTuple):
 
 
 def commands(cmdstan: Path) -> Commands:
-    ours = toolchain.is_ours(cmdstan)
-    words = _ask_our_make(cmdstan) if ours else _ask_make("make", cmdstan, [], dict(os.environ))
+    words = _ask_our_make(cmdstan) if toolchain.is_ours(cmdstan) else _ask_their_make(cmdstan)
     return Commands(
         compile=[*words["COMPILE.cpp"], *TUNING, _level(words["CXX_TYPE"])],
         link=words["LINK.cpp"],
@@ -48,6 +48,21 @@ def commands(cmdstan: Path) -> Commands:
 def _level(compiler: list[str]) -> str:
     """clang's -O1 compiles a fifth faster than its -O2, and gradients are within 4%."""
     return "-O1" if compiler == ["clang"] else "-O2"
+
+
+def users_compiler(cmdstan: Path) -> str | None:
+    """$CXX or else, as a CmdStan from conda links only with conda's compilers, one beside it."""
+    beside = (
+        path for name in ("clang++", "g++") for path in cmdstan.parent.glob(f"*-conda-*-{name}")
+    )
+    return os.environ.get("CXX") or next(map(str, beside), None)
+
+
+def _ask_their_make(cmdstan: Path) -> dict[str, list[str]]:
+    compiler = users_compiler(cmdstan)
+    environment = os.environ | ({"CXX": compiler} if compiler else {})
+    make = shutil.which("make") or shutil.which("make", path=cmdstan.parent) or "make"
+    return _ask_make(make, cmdstan, [], environment)
 
 
 def _ask_our_make(cmdstan: Path) -> dict[str, list[str]]:
