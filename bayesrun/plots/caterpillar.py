@@ -34,12 +34,13 @@ def ggs_caterpillar(
     """
     thick, thin = _quantile_pair("thick_ci", thick_ci), _quantile_pair("thin_ci", thin_ci)
     levels = [thin[0], thick[0], 0.5, thick[1], thin[1]]
+    chosen = choose(x, family, par_labels)
+    quantile: Any = np.nanquantile if any(p.source.gaps for p in chosen.parts) else np.quantile
 
     def measure(block: Array, _: Layout) -> Sequence[Array]:
         rows = block.reshape(len(block), -1).clip(-DRAWABLE, DRAWABLE)
-        return list(np.quantile(rows, levels, axis=1))
+        return list(quantile(rows, levels, axis=1))
 
-    chosen = choose(x, family, par_labels)
     table = chosen.table(COLUMNS, measure)
     chosen = chosen.page(page, style.ROWS_PER_PAGE, _by_median(table) if sort else None)
     table = chosen.ordered(table)

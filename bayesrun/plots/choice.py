@@ -164,7 +164,7 @@ def ggs(x: Any, family: str | None = None, *, par_labels: Labels = None) -> pd.D
         if par_labels is not None:
             each = len(source.chains) * len(source.iterations)
             frame["ParameterOriginal"] = in_order(names_of(part.selection)).repeat(each)
-        frames.append(frame)
+        frames.append(frame.dropna(subset="value") if source.gaps else frame)
     tidy = pd.concat(frames, ignore_index=True)
     if chosen.overlay:
         tidy["Model"] = in_order([p.model for p in chosen.parts]).repeat(list(map(len, frames)))

@@ -20,11 +20,15 @@ TREE_GROUPS = ("posterior", "prior", "posterior_predictive", "prior_predictive")
 
 @dataclass(frozen=True)
 class Source:
-    """Draws, and what their chains and iterations are called: a frame may hold only some."""
+    """Draws, and what their chains and iterations are called: a frame may hold only some.
+
+    With `gaps`, NaN stands for a row that the frame lacks, and not for an undefined draw.
+    """
 
     draws: Draws
     chains: Array
     iterations: Array
+    gaps: bool = False
 
 
 def read_sources(x: Any) -> dict[str, Source]:
@@ -109,7 +113,8 @@ def _from_frame(frame: pd.DataFrame) -> Source:
     arrays = dict(zip(map(str, found), block, strict=True))
     names = list(arrays) if has_order else _by_subscript(list(arrays))
     draws = Draws.from_arrays({name: arrays[name] for name in names})
-    return Source(draws, np.asarray(chains), np.asarray(iterations))
+    gaps = len(frame) < block.size and not frame["value"].isna().any()
+    return Source(draws, np.asarray(chains), np.asarray(iterations), gaps)
 
 
 def _check_frame(frame: pd.DataFrame) -> None:

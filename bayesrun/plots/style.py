@@ -97,6 +97,7 @@ def faceted(
     columns = columns or (panels if panels <= 3 else math.ceil(math.sqrt(panels)))
     rows = math.ceil(panels / columns)
     width, height = {1: (5.6, 2.9), 2: (3.7, 2.4), 3: (3.0, 2.0)}.get(columns, (2.35, 1.55))
+    height = min(height, 13 / rows)
     letters = int(width * 9.5)
 
     def title(text: str) -> str:
@@ -183,5 +184,8 @@ def strip_titles(shown: Callable[[str], str] = literal) -> Any:
 
 def require_rows(data: pd.DataFrame) -> pd.DataFrame:
     if data.empty:
-        raise DataError("Every draw is missing or infinite, so there is nothing to plot.")
+        raise DataError(
+            "There is nothing to plot: the draws are missing or infinite, or this plot needs "
+            "them to vary and they are constant. The summary shows which."
+        )
     return data

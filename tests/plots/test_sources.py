@@ -65,6 +65,12 @@ def test_a_filtered_frame_keeps_its_chains_and_iterations():
     np.testing.assert_array_equal(plots.ggs_traceplot(frame).data[columns], frame[columns])
 
 
+def test_a_frame_with_gaps():
+    frame = FIT.tidy("mu").query("value > 0").reset_index(drop=True)
+    pd.testing.assert_frame_equal(plots.ggs(frame), frame)
+    assert plots.ggs_caterpillar(frame).data["median"][0] == pytest.approx(frame.value.median())
+
+
 def test_a_frame_of_several_models_is_an_overlay():
     frame = plots.ggs({"one": FIT, "two": {"mu": ARRAYS["mu"] + 1}}, "mu")
     medians = plots.ggs_caterpillar(frame).data.set_index("Model")["median"]
