@@ -163,9 +163,9 @@ def test_a_crash_is_an_error_and_the_next_fit_works():
 
 
 def test_data_file():
-    data = {"n": np.array(3), "x.y": np.array([0.1, np.nan]), "m": np.array([[1, 2], [3, 4]])}
+    data = {"n": np.array(3), "x.y": np.array([np.inf, np.nan]), "m": np.array([[1, 2], [3, 4]])}
     assert jags.data_file(data | {"none": np.empty(0)}).splitlines() == [
         '"n" <- 3',
-        '"x.y" <- c(0.1, NA)',
+        '"x.y" <- c(1e308, NA)',
         '"m" <- structure(c(1, 3, 2, 4), .Dim = c(2, 2))',
     ]
