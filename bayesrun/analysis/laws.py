@@ -88,7 +88,7 @@ class LawValues:
         if self.distribution.discrete:
             possible = possible & _all_within_a_row(value == np.round(value))
         result = _all_summed(self.distribution.log_density(value, *self.args))
-        if self.truncation is not None:
+        if self.truncation is not None and self.distribution.log_cdf:  # dflat has no mass to lose
             result = result - self._log_mass
         return np.where(possible & ~np.isnan(result), result, -np.inf)
 

@@ -1,0 +1,3 @@
+from bayesrun.cli.main import main
+
+raise SystemExit(main())

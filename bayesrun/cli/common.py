@@ -1,0 +1,47 @@
+"""From the flags that commands share to the arguments of the Python interface."""
+
+import json
+from argparse import Namespace
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from bayesrun.errors import DataError, ModelError
+from bayesrun.inputs.sources import parse_value
+
+
+def data_sources(args: Namespace) -> list[Any]:
+    sources: list[Any] = []
+    for entry in args.data:
+        name, equals, file = entry.partition("=")
+        named = equals and not Path(entry).exists()
+        sources.append({name.strip(): Path(file)} if named else Path(entry))
+    for name, text in _assignments(args.set, "--set", "N=24", DataError):
+        sources.append({name: parse_value(text)})
+    return sources
+
+
+def fit_options(args: Namespace) -> dict[str, Any]:
+    """The keywords of `Model.fit` that were given, but for the backend."""
+    names = ("chains", "draws", "warmup", "thin", "seed", "monitor")
+    given = {name: getattr(args, name) for name in names if getattr(args, name) is not None}
+    pairs = _assignments(args.option, "--option", "adapt_delta=0.95", ModelError)
+    if options := {name: _option_value(text) for name, text in pairs}:
+        given["options"] = options
+    return given | {"optimize": not args.as_written}
+
+
+def _assignments(
+    entries: Sequence[str], flag: str, example: str, error: type[Exception]
+) -> list[tuple[str, str]]:
+    for entry in entries:
+        if not entry.partition("=")[0].strip() or "=" not in entry:
+            raise error(f"{flag} {entry} names nothing.\nWrite it as in {flag} {example}.")
+    return [(entry.partition("=")[0].strip(), entry.partition("=")[2]) for entry in entries]
+
+
+def _option_value(text: str) -> Any:
+    try:
+        return json.loads(text)
+    except ValueError:
+        return text

@@ -1,0 +1,36 @@
+"""Runs a command, and turns errors into messages and exit statuses."""
+
+import sys
+import warnings
+from collections.abc import Sequence
+from importlib import import_module
+
+from bayesrun.cli.arguments import parser
+from bayesrun.errors import BayesrunError, ConvergenceWarning, EngineError
+
+GOOD, ENGINE_FAILED, BAD_INPUT, UNTRUSTED, INTERRUPTED = 0, 1, 2, 3, 130
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    args = parser().parse_args(argv)
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore", ConvergenceWarning)  # commands say it themselves
+            trusted = import_module(f"bayesrun.cli.{args.command}").run(args)
+        sys.stdout.flush()
+    except BayesrunError as error:
+        print(error, file=sys.stderr)
+        return ENGINE_FAILED if isinstance(error, EngineError) else BAD_INPUT
+    except BrokenPipeError:  # the reader, such as `head`, has all that it wants
+        sys.stdout = sys.stderr
+        return GOOD
+    except OSError as error:
+        print(f"{error.filename or 'bayesrun'}: {error.strerror or error}", file=sys.stderr)
+        return BAD_INPUT
+    except MemoryError:
+        print("Out of memory. Keep fewer draws (--draws, --thin) or variables.", file=sys.stderr)
+        return ENGINE_FAILED
+    except KeyboardInterrupt:
+        print("Stopped.", file=sys.stderr)
+        return INTERRUPTED
+    return GOOD if trusted else UNTRUSTED

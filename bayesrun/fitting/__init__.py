@@ -1,0 +1,1 @@
+"""From a problem and settings to a fit: plan, sample until converged, store."""

@@ -1,0 +1,139 @@
+"""The plan for a Stan program that the user wrote, which runs as it is."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from bayesrun.arrays import Array
+from bayesrun.engines.job import Chains, Program
+from bayesrun.engines.stan.interface import Interface, read_interface
+from bayesrun.errors import DataError, ModelError, Place, did_you_mean
+from bayesrun.fitting.plan import Point, Segment
+from bayesrun.fitting.settings import Settings
+from bayesrun.fitting.tuning import WARMUP
+from bayesrun.inputs.entry import Entry
+from bayesrun.inputs.sources import read_data
+from bayesrun.problem.problem import MAX_SHOWN_CELLS
+from bayesrun.results.draws import layout_of
+from bayesrun.results.layout import Layout
+
+
+@dataclass(frozen=True)
+class StanText:
+    source: str
+    file: str = "model.stan"
+
+    @property
+    def name(self) -> str:
+        return self.file.removesuffix(".stan")
+
+    def program(self, data: Mapping[str, Array]) -> Program:
+        lines = enumerate(self.source.split("\n"), 1)
+        places = {number: Place(self.file, number, line.strip()) for number, line in lines}
+        return Program(self.source, data, None, places=places)
+
+    @cached_property
+    def interface(self) -> Interface:
+        return read_interface(self.program({}))
+
+
+@dataclass(frozen=True, eq=False)
+class StanProblem:
+    """Hand-written Stan with its data, which are typed as the program declares them."""
+
+    text: StanText
+    data: Mapping[str, Array]
+    notes: tuple[str, ...] = ()
+
+    @classmethod
+    def pose(cls, text: StanText, data: Any) -> "StanProblem":
+        entries, wanted = read_data(data), text.interface.inputs
+        missing = [
+            f"{name}. {did_you_mean(name, entries)}" for name in wanted if name not in entries
+        ]
+        if missing:
+            raise DataError("\n".join(f"{text.file} needs data for {m.strip()}" for m in missing))
+        return cls(text, {name: _typed(entries[name], *kind) for name, kind in wanted.items()})
+
+    @property
+    def name(self) -> str:
+        return self.text.name
+
+    def default_shown(self, layouts: Mapping[str, Layout]) -> list[str]:
+        parameters = self.text.interface.parameters
+        return [
+            n for n, own in layouts.items() if n in parameters or own.shown.size <= MAX_SHOWN_CELLS
+        ]
+
+
+def _typed(entry: Entry, whole: bool, rank: int) -> Array:
+    values = entry.codes(entry.levels()) if whole and entry.holds_labels else entry.numbers()
+    if (missing := np.isnan(values)).any():
+        raise DataError(
+            f"{entry.cell_name(missing)} is missing, and Stan takes no missing data.\n"
+            "Leave that row out, or write the model in BUGS or Python, where outcomes are imputed."
+        )
+    if whole and (fractional := values != np.round(values)).any():
+        raise DataError(
+            f"{entry.cell_name(fractional)} is {values[fractional][0]:g}, but the program "
+            "declares it int.\nCorrect the value or the declaration."
+        )
+    values = values.reshape((1,) * rank) if values.size == 1 else values
+    return values.astype(np.int64) if whole else values
+
+
+class Handwritten:
+    backend = "stan"
+    rewrites: tuple[str, ...] = ()
+    notes: tuple[str, ...] = ()
+    warmup = WARMUP
+
+    def __init__(self, problem: StanProblem, settings: Settings) -> None:
+        if settings.backend == "jags":
+            raise ModelError(f'{problem.text.file} is a Stan program.\nUse backend="stan".')
+        self.program = problem.text.program(problem.data)
+        self.options: Mapping[str, Any] = {}
+        self._parameters = problem.text.interface.parameters
+        self._inits = settings.inits_per_chain()
+        for name in {name for inits in self._inits for name in inits}.difference(self._parameters):
+            cure = f"Those are {', '.join(self._parameters)}."
+            raise ModelError(f"inits names {name}, which is not a parameter.\n{cure}")
+
+    def starts(self, seed: tuple[int, ...]) -> Sequence[Point]:
+        """Stan draws whatever the user does not give."""
+        return [{name: np.asarray(v, float) for name, v in inits.items()} for inits in self._inits]
+
+    def inits(self, start: Point) -> Mapping[str, Array]:
+        return start
+
+    def last_points(self, chains: Chains) -> Sequence[Point]:
+        count = len(self._inits)
+        return [
+            {n: chains.values[n][chain, -1] for n in self._parameters} for chain in range(count)
+        ]
+
+    def read(self, chains: Chains, draws: int, seed: tuple[int, ...]) -> Segment:
+        count = len(self._inits)
+        for name, values in chains.values.items():
+            if values.dtype.kind != "f":
+                raise ModelError(
+                    f"{name} is complex or a tuple.\nReturn its parts as real variables."
+                )
+        flat = {name: v.reshape(count * draws, -1) for name, v in chains.values.items() if v.size}
+        layouts = {name: layout_of(name, chains.values[name]) for name in flat}
+        judged = {
+            name: replace(layouts[name], discrete=False, constant=_structural(chains.values[name]))
+            for name in self._parameters
+            if name in flat
+        }
+        return Segment(count, draws, tuple(flat), flat.__getitem__, layouts, judged, chains.stats)
+
+
+def _structural(values: Array) -> Array:
+    """The zeros and ones that types such as cholesky_factor_corr hold in every draw."""
+    return np.asarray(
+        (values == 0).all(axis=(0, 1)) | np.isclose(values, 1, 0, 1e-12).all(axis=(0, 1))
+    )

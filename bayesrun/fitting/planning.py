@@ -1,0 +1,27 @@
+"""The plan that some settings ask for."""
+
+from bayesrun.engines import jags, stan
+from bayesrun.fitting.choice import choose
+from bayesrun.fitting.handwritten import Handwritten, StanProblem
+from bayesrun.fitting.plan import Plan
+from bayesrun.fitting.settings import Settings, check_monitor
+from bayesrun.fitting.translation import Translation
+from bayesrun.problem.problem import Problem
+
+
+def plan_for(subject: Problem | StanProblem, settings: Settings, widening: int = 0) -> Plan:
+    """Everything that can be wrong with the settings is raised here, before an engine starts."""
+    plan: Plan
+    if isinstance(subject, StanProblem):
+        check_monitor(settings.monitor or (), subject.text.interface.outputs)
+        plan = Handwritten(subject, settings)
+    else:
+        check_monitor(settings.monitor or (), subject.layouts)
+        if settings.backend == "auto":
+            plan, reason = choose(subject, settings)
+            plan.notes += (f'backend="auto" chose "{plan.backend}": {reason}.',)
+        else:
+            backend = "jags" if settings.backend == "jags" else "stan"
+            plan = Translation(subject, backend, settings, widening)  # type: ignore[arg-type]
+    (jags if plan.backend == "jags" else stan).check_options(settings.options)
+    return plan

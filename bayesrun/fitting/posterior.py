@@ -1,0 +1,48 @@
+"""What can be done with posterior draws, however they were made."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+from bayesrun.problem.derive import ModelDraws
+from bayesrun.problem.problem import Problem
+
+if TYPE_CHECKING:
+    from bayesrun.checking.criteria import Criterion
+    from bayesrun.results.draws import Draws
+
+
+class Posterior(ModelDraws):
+    seed: int
+
+    @property
+    def problem(self) -> Problem:
+        raise NotImplementedError
+
+    def predict(self, data: Any = None, *, new_levels: str = "error") -> ModelDraws:
+        """Draws of the outcomes and derived nodes, for the fitted data or for new data."""
+        from bayesrun.checking.prediction import predict
+
+        return predict(self.problem, self, self.seed, data, new_levels)
+
+    def log_likelihood(self) -> Draws:
+        """The log density of each observation, draw by draw."""
+        from bayesrun.checking.likelihood import log_likelihood
+
+        return log_likelihood(self.problem, self)
+
+    def loo(self) -> Criterion:
+        """Leave-one-out cross-validation, by Pareto-smoothed importance sampling."""
+        from bayesrun.checking.criteria import loo
+
+        return loo(self.problem, self)
+
+    def waic(self) -> Criterion:
+        from bayesrun.checking.criteria import waic
+
+        return waic(self.problem, self)
+
+    def dic(self) -> Criterion:
+        from bayesrun.checking.criteria import dic
+
+        return dic(self.problem, self)

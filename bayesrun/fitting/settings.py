@@ -1,0 +1,112 @@
+"""The options of a fit, checked before any work starts."""
+
+import secrets
+import sys
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, fields, replace
+from numbers import Integral
+from typing import Any, Self
+
+from bayesrun.errors import ModelError, did_you_mean
+
+BACKENDS = ("auto", "jags", "stan")
+_RANGES = {
+    "chains": (1, 1000),
+    "draws": (1, 10**8),
+    "warmup": (0, 10**8),
+    "thin": (1, 10**6),
+    "seed": (0, 2**64 - 1),
+}
+
+
+@dataclass(frozen=True)
+class Settings:
+    """Everything that decides a fit's draws, besides the model and the data."""
+
+    backend: str = "auto"
+    chains: int = 4
+    draws: int | None = None
+    warmup: int | None = None
+    thin: int = 1
+    inits: Mapping[str, Any] | Sequence[Mapping[str, Any]] | None = None
+    seed: int | None = None
+    monitor: tuple[str, ...] | None = None
+    optimize: bool = True
+    options: Mapping[str, Any] = field(default_factory=dict)
+
+    @classmethod
+    def checked(cls, **given: Any) -> Self:
+        """From a user's keywords, among which None means the default."""
+        known = [each.name for each in fields(cls)]
+        for name in given.keys() - known:
+            cure = did_you_mean(name, known) or f"The options are {', '.join(known)}."
+            raise ModelError(f"There is no option {name}.\n{cure}")
+        given = {name: value for name, value in given.items() if value is not None}
+        for name in given.keys() & _RANGES.keys():
+            given[name] = _whole(name, given[name])
+        if "monitor" in given:
+            given["monitor"] = _names(given["monitor"])
+        settings = cls(**given)
+        if settings.backend not in BACKENDS:
+            raise ModelError(f'backend is {settings.backend!r}.\nUse "auto", "jags" or "stan".')
+        if not isinstance(settings.options, Mapping):
+            raise ModelError(
+                f'options is {settings.options!r}.\nGive a mapping, such as {{"adapt_delta": 0.95}}.'
+            )
+        settings.inits_per_chain()
+        return settings
+
+    def seeded(self) -> Self:
+        return self if self.seed is not None else replace(self, seed=secrets.randbelow(2**31))
+
+    def inits_per_chain(self) -> list[Mapping[str, Any]]:
+        if self.inits is None or isinstance(self.inits, Mapping):
+            return [self.inits or {}] * self.chains
+        each = list(self.inits) if isinstance(self.inits, list | tuple) else [None]
+        if len(each) != self.chains or not all(isinstance(one, Mapping) for one in each):
+            raise ModelError(
+                f"inits must be one mapping of names to values, or a list of {self.chains} of "
+                "them: one for each chain.\nOr leave it out, and starting values are found for you."
+            )
+        return each
+
+
+def shows_progress(progress: bool | None) -> bool:
+    """By default, on a terminal or in a notebook."""
+    if progress is None:
+        return "ipykernel" in sys.modules or bool(sys.stderr and sys.stderr.isatty())
+    return bool(progress)
+
+
+def _whole(name: str, value: Any) -> int:
+    least, most = _RANGES[name]
+    whole = isinstance(value, Integral) or (isinstance(value, float) and value.is_integer())
+    if not whole or isinstance(value, bool) or not least <= int(value) <= most:
+        raise ModelError(
+            f"{name} is {value!r}.\nIt must be a whole number from {least} to {most:,}."
+        )
+    return int(value)
+
+
+def _names(monitor: Any) -> tuple[str, ...]:
+    names = monitor.split(",") if isinstance(monitor, str) else monitor
+    names = list(names) if isinstance(names, Iterable) else [None]
+    if not names or not all(isinstance(name, str) for name in names):
+        raise ModelError(f'monitor is {monitor!r}.\nGive names, as in monitor=["omega", "kappa"].')
+    return tuple(dict.fromkeys(name.strip() for name in names))
+
+
+def check_monitor(monitor: Iterable[str], known: Iterable[str]) -> None:
+    known = list(known)
+    for name in monitor:
+        if name not in known:
+            whole = name.partition("[")[0]
+            cure = (
+                f"Name the whole variable, {whole}."
+                if whole in known
+                else did_you_mean(name, known)
+            )
+            raise ModelError(
+                f"monitor names {name}, which is not a variable of the model.\n"
+                + (cure or f"The variables are {', '.join(known[:30])}.")
+            )

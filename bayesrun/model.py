@@ -1,0 +1,184 @@
+"""The one class that users write or load, and everything that they can ask of it."""
+
+from __future__ import annotations
+
+import runpy
+from collections.abc import Mapping, Sequence
+from os import PathLike
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from bayesrun.errors import ModelError
+from bayesrun.front.form import PythonForm
+from bayesrun.spec.statements import Spec
+
+if TYPE_CHECKING:
+    from bayesrun.direct.grid import Grid
+    from bayesrun.direct.prior import Simulation
+    from bayesrun.direct.quap import Quap
+    from bayesrun.fitting.fit import Fit
+    from bayesrun.fitting.handwritten import StanText
+    from bayesrun.plots.diagram import Diagram
+    from bayesrun.problem.derive import ModelDraws
+
+
+class Model(PythonForm):
+    """A Bayesian model. Subclass it, or use `from_jags`, `from_stan` or `from_file`."""
+
+    _stan: StanText | None = None
+
+    @staticmethod
+    def from_jags(text: str) -> Model:
+        from bayesrun.front.bugs import parse_model
+
+        return model_of(parse_model(text))
+
+    @staticmethod
+    def from_stan(text: str) -> Model:
+        """A hand-written Stan program, which runs on Stan only."""
+        from bayesrun.fitting.handwritten import StanText
+
+        return model_of(StanText(text))
+
+    @staticmethod
+    def from_file(path: str | PathLike[str]) -> Model:
+        """BUGS text; or a `.stan` program; or a `.py` file with a subclass, which is run."""
+        path = Path(path)
+        if not path.is_file():
+            raise ModelError(f"There is no model file {path}.\nCheck its name and folder.")
+        if path.suffix.lower() == ".py":
+            return _from_python(path)
+        if path.suffix.lower() == ".stan":
+            from bayesrun.fitting.handwritten import StanText
+
+            return model_of(StanText(path.read_text("utf-8-sig", errors="replace"), path.name))
+        from bayesrun.front.bugs import read_model
+
+        return model_of(read_model(path))
+
+    def fit(
+        self,
+        data: Any = None,
+        *,
+        backend: str = "auto",
+        chains: int = 4,
+        draws: int | None = None,
+        warmup: int | None = None,
+        thin: int = 1,
+        inits: Mapping[str, Any] | Sequence[Mapping[str, Any]] | None = None,
+        seed: int | None = None,
+        monitor: Sequence[str] | str | None = None,
+        optimize: bool = True,
+        options: Mapping[str, Any] | None = None,
+        cache: str | PathLike[str] | None = None,
+        progress: bool | None = None,
+    ) -> Fit:
+        """Sample the posterior: until it converges, unless `draws` is given."""
+        from bayesrun.engines import jags
+        from bayesrun.fitting.settings import Settings, shows_progress
+
+        settings = Settings.checked(
+            backend=backend, chains=chains, draws=draws, warmup=warmup, thin=thin, inits=inits,
+            seed=seed, monitor=monitor, optimize=optimize, options=options,
+        )  # fmt: skip
+        if backend != "stan" and self._stan is None:
+            jags.warm(settings.chains)  # the workers start while the rest is imported
+        from bayesrun.fitting.driver import pose, run_fit
+
+        seeded = settings.seeded()
+        subject = pose(definition_of(self), data, seeded.seed or 0)
+        show = shows_progress(progress)
+        if cache is None:
+            return run_fit(subject, seeded, show).warn()
+        from bayesrun.storage.cache import cached
+
+        return cached(Path(cache), subject, settings, lambda: run_fit(subject, seeded, show)).warn()
+
+    def source(self, backend: str = "jags", data: Any = None, *, optimize: bool = False) -> str:
+        """The model as a JAGS or Stan program; with `optimize`, as a default fit would run it."""
+        from bayesrun.workflows.export import stand_alone
+
+        return stand_alone(definition_of(self), data, backend, optimize).source
+
+    def grid(self, data: Any = None, points: int | Mapping[str, Any] = 20) -> Grid:
+        """The posterior on a grid of parameter values."""
+        from bayesrun.direct.grid import grid
+
+        return grid(spec_of(self), data, points)
+
+    def quap(self, data: Any = None, *, draws: int = 4000, seed: int | None = None) -> Quap:
+        """The normal approximation to the posterior at its mode."""
+        from bayesrun.direct.quap import quap
+
+        return quap(spec_of(self), data, draws, seed)
+
+    def prior(self, data: Any = None, *, draws: int = 4000, seed: int | None = None) -> ModelDraws:
+        """Draws of every node before anything is observed, the outcomes included."""
+        from bayesrun.direct.prior import prior
+
+        return prior(spec_of(self), data, draws, seed)
+
+    def simulate(
+        self, data: Any = None, *, values: Mapping[str, Any] | None = None, seed: int | None = None
+    ) -> Simulation:
+        """A made-up data set, from parameters that are given in `values` or drawn from the prior."""
+        from bayesrun.direct.prior import simulate
+
+        return simulate(spec_of(self), data, values, seed)
+
+    def log_density(self, values: Mapping[str, Any], data: Any = None) -> float:
+        """Log prior plus log likelihood at some parameter values; -inf outside the support."""
+        from bayesrun.direct.density import log_density_at
+
+        return log_density_at(spec_of(self), values, data)
+
+    def graph(self, data: Any = None) -> Diagram:
+        """The model's diagram."""
+        from bayesrun.plots.diagram import diagram
+
+        return diagram(spec_of(self), data)
+
+    def __repr__(self) -> str:
+        from bayesrun.render.jags import jags_program
+
+        return self._stan.source if self._stan else jags_program(self.spec, {}).source
+
+
+def model_of(definition: Spec | StanText) -> Model:
+    model = Model.__new__(Model)
+    if isinstance(definition, Spec):
+        model.spec = definition
+    else:
+        model._stan = definition
+    return model
+
+
+def definition_of(model: Model) -> Spec | StanText:
+    return model._stan or model.spec
+
+
+def spec_of(model: Model) -> Spec:
+    if model._stan:
+        raise ModelError(
+            f"{model._stan.file} is hand-written Stan, which can only be fitted.\n"
+            "Write the model in BUGS or Python to do more with it."
+        )
+    return model.spec
+
+
+def _from_python(path: Path) -> Model:
+    module = f"bayesrun_model_{path.stem}"
+    try:
+        found = runpy.run_path(str(path), run_name=module).values()
+    except SyntaxError as error:
+        raise ModelError(f"{path.name}:{error.lineno}  {error.msg}.") from None
+    classes = [v for v in found if isinstance(v, type) and issubclass(v, Model)]
+    own = list(dict.fromkeys(each for each in classes if each.__module__ == module))
+    leaves = [each for each in own if not any(each in other.__mro__[1:] for other in own)]
+    if len(leaves) != 1:
+        names = ", ".join(each.__name__ for each in leaves) or "none"
+        raise ModelError(
+            f"{path.name} must define one subclass of Model, and it has {names}.\n"
+            "Keep one model to a file, or import the class that you want."
+        )
+    return leaves[0]()

@@ -1,0 +1,1 @@
+"""A model with its data, and draws that know the model they came from."""
