@@ -10,6 +10,7 @@ from bayesrun.catalog import (
     observable,
 )
 from bayesrun.catalog.derived import functions_of
+from bayesrun.catalog.log_tails import log_tails_of
 from bayesrun.catalog.rows import Distribution, Function
 from bayesrun.catalog.stan_library import stan_functions
 
@@ -35,6 +36,7 @@ FUNCTIONS: dict[str, Function] = {
         *containers.ROWS,
         *observable.FUNCTIONS,
         *(function for row in DISTRIBUTIONS.values() for function in functions_of(row)),
+        *(function for row in DISTRIBUTIONS.values() for function in log_tails_of(row)),
     )
 }
 

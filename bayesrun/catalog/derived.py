@@ -42,7 +42,7 @@ def functions_of(row: Distribution) -> Iterator[Function]:
     for prefix, (formula, stan) in kinds.items():
         yield Function(
             prefix + row.name[1:],
-            partial(_where_defined, row, formula),
+            partial(where_defined, row, formula),
             stan,
             count,
             count,
@@ -51,7 +51,7 @@ def functions_of(row: Distribution) -> Iterator[Function]:
         )
 
 
-def _where_defined(
+def where_defined(
     row: Distribution, formula: Callable[..., Array], x: Array, *args: Array
 ) -> Array:
     defined = ~np.isnan(x) & (row.condition.holds(*args) if row.condition else True)

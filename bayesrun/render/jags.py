@@ -142,13 +142,17 @@ def _renamings(names: Sequence[str]) -> dict[str, str]:
     renamings = {}
     for name in dict.fromkeys(names):
         if name in _KEYWORDS or not _LEGAL_NAME.fullmatch(name):
-            new = "".join(map(_ascii_spelling, unicodedata.normalize("NFKD", name)))
-            new = new if new[:1].isalpha() else f"x{new}"
+            new = ascii_name(name)
             while new in taken:
                 new += "_"
             taken.add(new)
             renamings[name] = new
     return renamings
+
+
+def ascii_name(name: str) -> str:
+    spelled = "".join(map(_ascii_spelling, unicodedata.normalize("NFKD", name)))
+    return spelled if spelled[:1].isalpha() else f"x{spelled}"
 
 
 def _ascii_spelling(character: str) -> str:

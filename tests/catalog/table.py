@@ -96,6 +96,8 @@ CALLS = {
     "dsum": [(1.5, 2.5, 0.25)],
 }
 for law, cases in LAWS.items():
+    if DISTRIBUTIONS[law].log_cdf:
+        CALLS[f"log_cdf.{law}"] = CALLS[f"log_sf.{law}"] = cases[:1]
     if f"p{law[1:]}" in FUNCTIONS:
         value, *args = cases[0]
         others = [(-1, *args), (40, *args)] if DISTRIBUTIONS[law].lower else []

@@ -1,0 +1,165 @@
+"""Distributions as Stan spells them, with JAGS's supports and truncation."""
+
+import math
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from bayesrun.analysis.laws import parameters_of
+from bayesrun.catalog import DISTRIBUTIONS, domains
+from bayesrun.render.stan.algebra import simplified
+from bayesrun.render.stan.code import Code
+from bayesrun.render.stan.site import Site
+from bayesrun.rewrite.masses import log_mass, plain_support, tail_parts
+from bayesrun.spec.expressions import Call, Expr, Law, Number, call
+
+if TYPE_CHECKING:
+    from bayesrun.render.stan.printer import Printer
+
+TAKE_TRIALS = ("binomial", "binomial_logit", "beta_binomial")
+_ON_THE_LINKS_SCALE = {
+    ("dbern", "ilogit"): "bernoulli_logit",
+    ("dbin", "ilogit"): "binomial_logit",
+    ("dpois", "exp"): "poisson_log",
+}
+_LIMITS = {
+    domains.POSITIVE: (0, math.inf),
+    domains.NON_NEGATIVE: (0, math.inf),
+    domains.PROBABILITY: (0, 1),
+    domains.POSITIVE_PROBABILITY: (0, 1),
+}
+
+
+def stan_law(site: Site, law: Law, *, guarded: bool = False, linked: bool = True) -> Call:
+    """A call of the Stan distribution, on the scale of a link where Stan has such a form."""
+    row = DISTRIBUTIONS[law.name]
+    match law.args:
+        case (Call(link, (predictor,)), *rest) if (
+            linked and (law.name, link) in _ON_THE_LINKS_SCALE
+        ):
+            return call(_ON_THE_LINKS_SCALE[law.name, link], *rest, predictor)
+        case (mean, Call("inverse", (covariance,))) if law.name == "dmnorm":
+            return call("multi_normal", mean, covariance)
+    spelling = (guarded and row.stan_guarded) or row.stan
+    if spelling is None:
+        site.refuse(f"Stan has no distribution like {law.name}")
+    spelled = spelling(*law.args)
+    args = (
+        arg if any(arg is given for given in law.args) else simplified(arg, site.symbols.values)
+        for arg in spelled.args
+    )
+    return Call(spelled.function, tuple(args))
+
+
+def arguments(printer: "Printer", law: Law, spelled: Call) -> str:
+    row = DISTRIBUTIONS[law.name]
+    parameters = parameters_of(row, len(law.args))
+    ranks = {arg: parameter.rank for arg, parameter in zip(law.args, parameters, strict=True)}
+    texts = []
+    for position, arg in enumerate(spelled.args):
+        if position == 0 and spelled.function in TAKE_TRIALS:
+            texts.append(printer.integer(arg).text)
+        else:
+            texts.append(printer.at(arg, ranks.get(arg, 2 if row.rank else 0)).text)
+    return ", ".join(texts)
+
+
+def outcome(printer: "Printer", value: Expr, law: Law) -> str:
+    row = DISTRIBUTIONS[law.name]
+    if row.discrete:
+        return printer.integers(value) if row.rank else printer.integer(value).text
+    return printer.at(value, row.rank).text
+
+
+def log_density(printer: "Printer", value: Expr, law: Law) -> Code:
+    """Minus infinity for what is impossible, where Stan would reject the whole state."""
+    site, row = printer.site, DISTRIBUTIONS[law.name]
+    spelled = stan_law(site, law, guarded=True)
+    impossible = [*_invalid(site, law), *outside(site, value, law)]
+    if row.discrete and not row.rank and not site.symbols.values.is_whole(value):
+        impossible.append(call("!=", value, call("round", value)))
+    tests = " || ".join(printer.test(test) for test in impossible)
+    with printer.lazily(bool(tests)):
+        suffix = "lpmf" if row.discrete else "lpdf"
+        listed = arguments(printer, law, spelled)
+        text = f"{spelled.function}_{suffix}({outcome(printer, value, law)} | {listed})"
+        text = text.replace(" | )", ")")
+        if law.truncated:
+            text = f"({text} - {printer.at(log_mass(law), 0).operand()})"
+    return Code(f"({tests} ? negative_infinity() : {text})" if tests else text)
+
+
+def outside(site: Site, value: Expr, law: Law, *, support: bool = True) -> list[Expr]:
+    """Tests of whether the value is past an end of the law, less those known to fail."""
+    lower, upper = plain_support(law) if support else (None, None)
+    ends = (("<", lower), ("<", law.lower), (">", upper), (">", law.upper))
+    return [call(sign, value, end) for sign, end in ends if end and may(site, sign, value, end)]
+
+
+def may(site: Site, sign: str, left: Expr, right: Expr) -> bool:
+    """Whether a comparison may hold in some row."""
+    if site.is_fixed(test := call(sign, left, right)):
+        return bool(np.any(site.column(test)))
+    low, high = (left, right) if "<" in sign else (right, left)
+    return "=" in sign or site.symbols.values.range(low)[0] < site.symbols.values.range(high)[1]
+
+
+def _invalid(site: Site, law: Law) -> list[Expr]:
+    tests: list[Expr] = []
+    row = DISTRIBUTIONS[law.name]
+    for parameter, arg in zip(parameters_of(row, len(law.args)), law.args, strict=True):
+        if parameter.domain.whole or parameter.domain in _LIMITS:
+            lower, upper = _LIMITS.get(parameter.domain, (0, math.inf))
+            below = "<=" if parameter.domain == domains.POSITIVE and site.is_fixed(arg) else "<"
+            ends = ((below, Number(lower)), (">", Number(upper)))
+            tests += [call(sign, arg, end) for sign, end in ends if may(site, sign, arg, end)]
+    return tests
+
+
+def is_tail(expr: Expr) -> bool:
+    return tail_parts(expr) is not None
+
+
+def edges(site: Site, tail: Call) -> list[tuple[Expr, bool]]:
+    """Tests of whether the point is past an end of the support, and if that end is the upper."""
+    parts = tail_parts(tail)
+    assert parts
+    _, point, law = parts
+    lower, upper = plain_support(law)
+    under = "<" if DISTRIBUTIONS[law.name].discrete else "<="
+    if site.is_fixed(point):
+        lower, upper = lower or Number(-math.inf), upper or Number(math.inf)
+    return [
+        (call(sign, point, end), sign == ">=")
+        for sign, end in ((under, lower), (">=", upper))
+        if end and may(site, sign, point, end)
+    ]
+
+
+def stan_tail(site: Site, tail: Call) -> tuple[str, Expr, Law, Call]:
+    """The function, its point, the law and its arguments. Stan's normal is best in `lcdf`."""
+    parts = tail_parts(tail)
+    assert parts
+    above, point, law = parts
+    if law.name == "dlnorm":
+        point, law = call("log", point), Law("dnorm", law.args)
+    spelled = stan_law(site, law, linked=False)
+    if law.name == "dnorm" and above:
+        mean, sd = spelled.args
+        return "normal_lcdf", mean, law, call("normal", point, sd)
+    if DISTRIBUTIONS[law.name].discrete:
+        point = call("round", point - 0.5)
+    return f"{spelled.function}_{'lccdf' if above else 'lcdf'}", point, law, spelled
+
+
+def log_tail(printer: "Printer", tail: Call) -> Code:
+    site, parts = printer.site, tail_parts(tail)
+    assert parts
+    function, point, law, spelled = stan_tail(site, tail)
+    tests = edges(site, tail)
+    with printer.lazily(bool(tests)):
+        text = f"{function}({outcome(printer, point, law)} | {arguments(printer, law, spelled)})"
+    for test, at_top in tests:
+        certain = "0.0" if at_top != parts[0] else "negative_infinity()"
+        text = f"({printer.test(test)} ? {certain} : {text})"
+    return Code(text)

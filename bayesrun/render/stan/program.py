@@ -1,0 +1,135 @@
+"""A whole Stan program, and the way between its parameters and the model's cells."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cache
+from importlib import resources
+
+import jinja2
+import numpy as np
+
+from bayesrun.analysis.bound import Bound
+from bayesrun.analysis.variables import Role
+from bayesrun.arrays import Array
+from bayesrun.catalog import stan_functions
+from bayesrun.engines.job import Program
+from bayesrun.errors import Place
+from bayesrun.render.stan import recursion, statements
+from bayesrun.render.stan.code import Line
+from bayesrun.render.stan.parameters import Parameter, parameters
+from bayesrun.render.stan.site import Site
+from bayesrun.render.stan.symbols import Symbols, words_in
+from bayesrun.spec.expressions import Expr, Ref, substitute
+from bayesrun.spec.statements import Deterministic, Loop, Statement
+
+_MARK = "\0"
+
+
+@dataclass(frozen=True, eq=False)
+class StanProgram:
+    program: Program
+    parameters: Sequence[Parameter]
+    sizes: Mapping[str, int]
+
+    def inits(self, values: Mapping[str, Array]) -> dict[str, Array]:
+        """One chain's flat cells as Stan's parameters. What is not given is left to Stan."""
+        inits = {}
+        for parameter in self.parameters:
+            if parameter.variable in values:
+                start = np.asarray(np.ravel(values[parameter.variable])[parameter.cells], float)
+                if parameter.kind == "simplex":
+                    start = start / start.sum(-1, keepdims=True)
+                elif parameter.kind == "cov_matrix":
+                    start = (start + np.swapaxes(start, -1, -2)) / 2
+                if not np.isnan(start).any():
+                    inits[parameter.name] = start
+        return inits
+
+    def read(self, outputs: Mapping[str, Array]) -> dict[str, Array]:
+        """Stan's draws as (chain, draw, cells) for each variable that has free cells."""
+        values: dict[str, Array] = {}
+        for parameter in self.parameters:
+            name, drawn = parameter.variable, outputs[parameter.name]
+            flat = drawn.reshape(*drawn.shape[:2], -1)
+            if not parameter.assembly:
+                values[name] = flat
+                continue
+            if name not in values:
+                values[name] = np.full((*drawn.shape[:2], self.sizes[name]), np.nan)
+            values[name][..., np.ravel(parameter.cells)] = flat
+        return values
+
+
+def stan_program(model: Bound, report: Bound | None = None) -> StanProgram:
+    """The program for a pruned model, or a ModelError for a statement that Stan cannot run."""
+    symbols = Symbols(model)
+    with np.errstate(all="ignore"):
+        sites = [
+            Site(symbols, _unshadowed(statement, symbols), blocks[0].role)
+            for statement in model.spec.statements
+            if (blocks := model.blocks_of(statement))
+        ]
+        declared = parameters([site for site in sites if site.role == Role.FREE])
+        body = _model_block(symbols, sites, declared)
+    blocks_of_lines = {"parameters": [p.declaration for p in declared], "model": body}
+    data_lines, data = symbols.data_block([*blocks_of_lines["parameters"], *body])
+    source, places = _fill_template({"data": data_lines, **blocks_of_lines})
+    pieces = {parameter.name: parameter.variable for parameter in declared if parameter.assembly}
+    outputs = tuple(parameter.name for parameter in declared)
+    names = symbols.names.renamed | pieces
+    program = Program(source, data, outputs, places=places, names=names, generated=True)
+    return StanProgram(program, declared, {n: v.size for n, v in model.variables.items()})
+
+
+def _model_block(symbols: Symbols, sites: list[Site], declared: list[Parameter]) -> list[Line]:
+    derived = [site for site in sites if isinstance(site.statement, Deterministic)]
+    terms = [term for site in sites if site not in derived for term in statements.terms(site)]
+    lines = list(recursion.in_order(derived, statements.looped))
+    lines += [line for term in terms for line in statements.looped(term)]
+    return [*_locals(symbols, declared, words_in(lines)), *lines]
+
+
+def _locals(symbols: Symbols, declared: Sequence[Parameter], words: set[str]) -> Iterator[Line]:
+    """The variables in use that are not parameters, with their known and free cells filled."""
+    whole = {parameter.variable for parameter in declared if not parameter.assembly}
+    for name, variable in symbols.bound.variables.items():
+        if name not in symbols.unknown or name in whole or symbols.names[name] not in words:
+            continue
+        start = ""
+        if variable.known.any():
+            known = variable.value.reshape(variable.shape)
+            start = f" = {symbols.add(f'{name}_known', known, sizes=symbols.sizes(name))}"
+        yield Line(f"{symbols.type_of(name)} {symbols.names[name]}{start};")
+        yield from (line for piece in declared if piece.variable == name for line in piece.assembly)
+
+
+def _unshadowed(statement: Statement, symbols: Symbols) -> Statement:
+    """Stan, unlike JAGS, does not let a counter hide a variable or another counter."""
+    renamed: dict[str, Expr] = {}
+    loops: list[Loop] = []
+    for loop in statement.loops:
+        over, counter = substitute(loop.over, renamed), loop.counter
+        if counter in symbols.variables or any(counter == outer.counter for outer in loops):
+            counter = symbols.names.fresh(counter)
+            renamed[loop.counter] = Ref(counter)
+        loops.append(Loop(counter, over))
+    return replace(statement.map(lambda expr: substitute(expr, renamed)), loops=tuple(loops))
+
+
+@cache
+def _template() -> jinja2.Template:
+    text = (resources.files("bayesrun.render") / "templates" / "model.stan.j2").read_text("utf-8")
+    return jinja2.Template(text, trim_blocks=True, keep_trailing_newline=True)
+
+
+def _fill_template(blocks: Mapping[str, Sequence[Line]]) -> tuple[str, dict[int, Place]]:
+    marked: list[Place] = []
+
+    def mark(place: Place | None) -> str:
+        marked.extend([place] if place else [])
+        return _MARK if place else ""
+
+    functions = stan_functions(_template().render(blocks=blocks, functions=[], mark=lambda _: ""))
+    text = _template().render(blocks=blocks, functions=functions, mark=mark)
+    numbers = [number for number, line in enumerate(text.split("\n"), 1) if _MARK in line]
+    return text.replace(_MARK, ""), dict(zip(numbers, marked, strict=True))

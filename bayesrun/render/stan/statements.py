@@ -1,0 +1,79 @@
+"""Statements as plain loops, and densities as the terms that they add."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+from bayesrun.analysis.variables import Role
+from bayesrun.catalog import DISTRIBUTIONS
+from bayesrun.render.stan import densities, references
+from bayesrun.render.stan.code import Line
+from bayesrun.render.stan.printer import Printer
+from bayesrun.render.stan.site import Site
+from bayesrun.rewrite.masses import log_mass
+from bayesrun.spec.expressions import Call, Expr, Law, LogDensity, call
+from bayesrun.spec.statements import Deterministic, Factor, Stochastic
+
+
+def terms(site: Site) -> Iterator[Site]:
+    """A `~` or a factor as factors, none of them a sum, a constant or a truncated density."""
+    statement = site.statement
+    if isinstance(statement, Stochastic):
+        if DISTRIBUTIONS[statement.law.name].observable:
+            site.refuse(
+                f"{statement.law.name} is a hard constraint here, and not a bound on one parameter"
+            )
+        whole: Expr = LogDensity(statement.target, statement.law)
+    else:
+        whole = statement.value
+    for term in _addends(site, whole):
+        if not site.is_fixed(term):
+            yield site.with_statement(Factor(term, loops=statement.loops, place=statement.place))
+
+
+def _addends(site: Site, expr: Expr) -> Iterator[Expr]:
+    match expr:
+        case Call("+", (left, right)):
+            yield from (*_addends(site, left), *_addends(site, right))
+        case Call("-", (left, right)):
+            yield from (*_addends(site, left), -right)
+        case LogDensity(value, law) if law.truncated:
+            yield from _addends(site, LogDensity(value, replace(law, lower=None, upper=None)))
+            yield -log_mass(law)
+            if site.role != Role.FREE:  # A parameter is declared within its bounds.
+                tests = densities.outside(site, value, law, support=False)
+                yield from (call("log", call("!", test)) for test in tests)
+        case LogDensity(_, Law("dflat")):
+            pass
+        case LogDensity(_, Law("dunif", ends)) if site.role == Role.FREE:
+            yield -call("log", ends[1] - ends[0])
+        case _:
+            yield expr
+
+
+def looped(site: Site) -> list[Line]:
+    printer = Printer(site)
+    return printer.looped([one_row(printer)])
+
+
+def one_row(printer: Printer) -> Line:
+    site, statement = printer.site, printer.site.statement
+    match statement:
+        case Deterministic(target, value):
+            return site.line(references.assignment(printer, target, printer.value(value)))
+        case Factor(LogDensity(value, law)) if is_countable(site, value, law):
+            spelled = densities.stan_law(site, law, guarded=law.name == "dpois")
+            if law.name == "ddirch" and site.role == Role.FREE:
+                spelled = replace(spelled, function="dirichlet")
+            left = densities.outcome(printer, value, law)
+            listed = densities.arguments(printer, law, spelled)
+            return site.line(f"{left} ~ {spelled.function}({listed});")
+    assert isinstance(statement, Factor)
+    return site.line(f"target += {printer.at(statement.value, 0).text};")
+
+
+def is_countable(site: Site, value: Expr, law: Law) -> bool:
+    """Whether the value is whole, if the law needs it to be."""
+    row = DISTRIBUTIONS[law.name]
+    if not row.discrete or row.rank or site.symbols.values.is_whole(value):
+        return True
+    return not densities.may(site, "!=", value, call("round", value))
