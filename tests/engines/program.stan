@@ -3,19 +3,19 @@ data {
   int<lower=0> k;
   int pick;
   real shift;
-  real pole;
+  real edge;
   vector[0] none;
 }
 parameters {
   real<lower=0, upper=1> theta;
-  real class;
+  real<lower=edge> class;
   vector[0] nothing;
 }
 model {
   vector[2] means = [5, 6]';
-  theta ~ beta(1, pole);
+  theta ~ beta(1, 1);
   k ~ binomial(N, theta);
-  class ~ normal(means[pick], 1 - shift);
+  class ~ normal(fmax(means[pick], edge), 1 - shift);
 }
 generated quantities {
   int big = 123456789;

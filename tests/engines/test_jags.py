@@ -155,6 +155,17 @@ def test_a_conjugate_sampler_does_not_accept_impossible_data(k):
         run(COIN, {"k": k, "N": 24}, ("theta",))
 
 
+def test_observed_functions_pass_the_check_of_the_data():
+    source = """model {
+      t ~ dexp(1) T(, 9)  late ~ dinterval(t, 2)
+      a ~ dnorm(0, 1)  b ~ dnorm(0, 1)  total ~ dsum(a, b)
+    }"""
+    start = {"t": 3.0, "a": 0.1, "b": 0.9}
+    values = run(source, {"late": 1, "total": 1}, ("t", "a", "b"), inits=[start] * 2)
+    assert values["t"].min() > 2
+    np.testing.assert_allclose(values["a"] + values["b"], 1)
+
+
 def test_a_crash_is_an_error_and_the_next_fit_works():
     before = logit()
     with pytest.raises(EngineError, match="JAGS crashed"):
@@ -166,6 +177,6 @@ def test_data_file():
     data = {"n": np.array(3), "x.y": np.array([np.inf, np.nan]), "m": np.array([[1, 2], [3, 4]])}
     assert jags.data_file(data | {"none": np.empty(0)}).splitlines() == [
         '"n" <- 3',
-        '"x.y" <- c(1e308, NA)',
+        '"x.y" <- c(1e+999, NA)',
         '"m" <- structure(c(1, 3, 2, 4), .Dim = c(2, 2))',
     ]

@@ -13,7 +13,7 @@ from bayesrun.engines.job import Job, Program, StartError
 from bayesrun.errors import DataError, EngineError, ModelError, Place
 
 SOURCE = Path(__file__).with_name("program.stan").read_text()
-DATA = {"N": 24, "k": 7, "pick": 1, "shift": 0.0, "pole": 1.0, "none": []}
+DATA = {"N": 24, "k": 7, "pick": 1, "shift": 0.0, "edge": -np.inf, "none": []}
 
 
 def job(data=(), **settings):
@@ -99,9 +99,10 @@ def test_one_chains_tuning_serves_four():
 
 
 def test_carrying_on_from_draws_that_round_onto_a_bound():
-    sampler = stan.StanSampler(job({"k": 0, "N": 0, "pole": 0.05}))
-    ends = [sampler.draw(50).values["theta"][:, -1] for _ in range(6)]
-    assert np.max(ends) > 1 - 1e-12
+    edge = 2.0**51  # where doubles are half a standard deviation apart
+    sampler = stan.StanSampler(job({"edge": edge}, inits=[{"class": edge + 1}] * 4))
+    ends = [sampler.draw(50).values["class"][:, -1] for _ in range(6)]
+    assert np.min(ends[:-1]) == edge
 
 
 def test_options_reach_stan():
@@ -172,9 +173,8 @@ def test_doctor_names_both_engines():
 @pytest.mark.parametrize("sent", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL])
 def test_chains_and_files_die_with_the_parent(script, sent):
     stan.compiled(SOURCE)
-    user = script(
-        f"StanSampler(Job(Program({SOURCE!r}, {DATA}, None), [{{}}] * 4, 1, 10**9)).draw(1)"
-    )
+    program = f"Program({SOURCE!r}, {DATA | {'edge': 0}}, None)"
+    user = script(f"StanSampler(Job({program}, [{{}}] * 4, 1, 10**9)).draw(1)")
     user.wait_while_running(lambda: user.runs("model") and any(user.temporary.rglob("*.csv")))
     user.stop(sent)
 

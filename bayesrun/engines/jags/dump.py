@@ -6,8 +6,8 @@ import numpy as np
 
 from bayesrun.arrays import Array
 
-# JAGS's reader has no word for infinity, so the largest power of ten stands in for it.
-_SPELLINGS = {"nan": "NA", "inf": "1e308", "-inf": "-1e308"}
+# JAGS's reader has no word for infinity, but reads a number too large for a double as one.
+_SPELLINGS = {"nan": "NA", "inf": "1e+999", "-inf": "-1e+999"}
 
 
 def data_file(data: Mapping[str, Array]) -> str:
