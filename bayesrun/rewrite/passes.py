@@ -8,10 +8,15 @@ from bayesrun.analysis.bound import Bound
 from bayesrun.analysis.variables import Role
 from bayesrun.numeric.completion import Completion, Values
 from bayesrun.rewrite.contract import Context, Pass, Rewrite
+from bayesrun.rewrite.layers.conjugate import integrate_out_layers
+from bayesrun.rewrite.layers.vague_gamma import tame_vague_gammas
 from bayesrun.rewrite.prune import prune
 
 # Each pass, and whether Stan needs it even to run a model as written.
-PASSES: tuple[tuple[Pass, bool], ...] = ()
+PASSES: tuple[tuple[Pass, bool], ...] = (
+    (integrate_out_layers, False),
+    (tame_vague_gammas, False),
+)
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,0 +1,1 @@
+"""Optional passes on a model's latent layers: integrated out, or sampled on a better scale."""

@@ -1,0 +1,38 @@
+"""A gamma layer under Poisson counts, whose exposures may have an unknown factor per group."""
+
+from dataclasses import replace
+
+import numpy as np
+from scipy.special import gammaln, xlogy
+
+from bayesrun.rewrite.contract import Backend
+from bayesrun.rewrite.draft import Draft
+from bayesrun.rewrite.layers.editing import beside, constant, times
+from bayesrun.rewrite.layers.layer import Layer, NotConjugate
+from bayesrun.rewrite.layers.products import as_product
+from bayesrun.rewrite.layers.shapes import held_in_range, prior_shapes
+from bayesrun.spec.expressions import Law, Number
+
+
+def collapse_gamma(layer: Layer, draft: Draft, backend: Backend) -> None:
+    prior = layer.prior
+    exposures = layer.one_shared(
+        lambda part: layer.divided(part.table, as_product(part.table, part.table.exprs[1]))
+    )
+    counts = layer.per_row(lambda part: part.known(0).ravel())
+    events, exposed = layer.total(counts), layer.total(exposures.known)
+    if (exposures.known < 0).any() or counts[exposures.known == 0].any():
+        raise NotConjugate
+    total = beside(draft, prior, "events", events)
+    exposure = times(beside(draft, prior, "exposure", exposed), layer.in_group(draft, exposures))
+    shape, rate = prior.law.args if prior.law.name == "dgamma" else (Number(1), *prior.law.args)
+    statements = [replace(prior, law=Law("dgamma", (shape + total, rate + exposure)))]
+    if prior.law.name == "dgamma":
+        shape, rate = held_in_range((shape, rate), shape, prior_shapes(layer.bound, layer.block)[0])
+    marginal = replace(prior, target=total, law=Law("dnegbin", (rate / (rate + exposure), shape)))
+    if len(counts) == len(events):
+        return layer.replace(draft, marginal, *statements)
+    # Given its total, a group's counts are multinomial.
+    split = np.sum(xlogy(counts, exposures.known) - gammaln(counts + 1))
+    split -= np.sum(xlogy(events, exposed) - gammaln(events + 1))
+    return layer.replace(draft, marginal, *statements, constant(draft, backend, prior, split))

@@ -1,0 +1,63 @@
+"""Which rows of a model depend on some of its free cells."""
+
+from collections.abc import Mapping
+
+import numpy as np
+
+from bayesrun.analysis.blocks import Block
+from bayesrun.analysis.bound import Bound
+from bayesrun.analysis.variables import Role
+from bayesrun.arrays import Array
+from bayesrun.spec.statements import Stochastic
+
+NONE, SEVERAL = -1, -2
+
+
+def priors(bound: Bound, *laws: str) -> list[Stochastic]:
+    """The statements that give free cells of one shape one of the laws, not truncated."""
+    return [
+        statement
+        for statement in bound.spec.statements
+        if isinstance(statement, Stochastic)
+        and statement.law.name in laws
+        and not statement.law.truncated
+        and [block.role for block in bound.blocks_of(statement)] == [Role.FREE]
+    ]
+
+
+def sources(bound: Bound, parent: Block) -> dict[str, Array]:
+    """For each cell, the parent's row that it is or is computed from, or NONE, or SEVERAL."""
+    found: dict[str, Array] = {}
+
+    def mark(block: Block, rows: Array) -> None:
+        if block.name not in found:
+            found[block.name] = np.full(bound.variables[block.name].size, NONE)
+        found[block.name][block.flat_cells] = rows[:, None]
+
+    mark(parent, np.arange(len(parent)))
+    for block in bound.needed_derived:
+        if (rows := _sources_of_rows(block, found)) is not None:
+            mark(block, rows)
+    return found
+
+
+def children(bound: Bound, parent: Block) -> dict[Block, Array]:
+    """The density's blocks that depend on the parent's cells, with the source of each row."""
+    marked = sources(bound, parent)
+    found = ((b, _sources_of_rows(b, marked)) for b in bound.blocks_with(Role.FREE, Role.OBSERVED))
+    return {block: rows for block, rows in found if rows is not None}
+
+
+def _sources_of_rows(block: Block, marked: Mapping[str, Array]) -> Array | None:
+    rows = np.full(len(block), NONE)
+    for name, cells in block.reads:
+        if name in marked:
+            read = marked[name][cells]
+            rows = _merged(np.column_stack([rows, np.broadcast_to(_merged(read), len(block))]))
+    return rows if (rows != NONE).any() else None
+
+
+def _merged(read: Array) -> Array:
+    most = read.max(1)
+    several = ((read == SEVERAL) | ((read != NONE) & (read != most[:, None]))).any(1)
+    return np.where(several, SEVERAL, most)
