@@ -1,0 +1,1 @@
+"""Saved fits: one Parquet file each, and the cache that reuses them."""
