@@ -1,0 +1,1 @@
+"""The stages of a model diagram: its structure, its labels and its placement."""
