@@ -14,7 +14,6 @@ import numpy as np
 from bayesrun.analysis.blocks import Block
 from bayesrun.analysis.bound import Bound
 from bayesrun.analysis.terms import Fixed
-from bayesrun.analysis.variables import Role
 from bayesrun.arrays import Array
 from bayesrun.catalog.draws import positive
 from bayesrun.numeric.completion import Values
@@ -23,7 +22,7 @@ from bayesrun.numeric.start import starting_values
 from bayesrun.rewrite.contract import Backend, Context, Rewrite
 from bayesrun.rewrite.draft import Draft
 from bayesrun.rewrite.layers.editing import beside, constant, derived, log_probability
-from bayesrun.rewrite.layers.reach import children, priors
+from bayesrun.rewrite.layers.reach import NONE, children, priors
 from bayesrun.spec.expressions import Law, Number, call
 from bayesrun.spec.statements import Stochastic
 
@@ -59,23 +58,15 @@ def _spike_matters(bound: Bound, prior: Stochastic, start: dict[str, Array], on:
     """Whether the rest of the density levels off, instead of vanishing, towards zero."""
     (block,) = bound.blocks_of(prior)
     readers = children(bound, block)
-    if on == "jags" and all(map(_is_poisson_data, readers)):
-        return False  # JAGS has an exact conjugate step
     state = start_state(bound, {n: np.tile(v, (len(_TINY), 1)) for n, v in start.items()}, 2)
     state.assign(block.name, block.cells, _TINY[:, None])
     with np.errstate(all="ignore"):
         derive_needed(bound, state)
-        changes = [np.ptp(row_log_density(reader, state), axis=0).max() for reader in readers]
-    return all(change < 1e-9 for change in changes)
-
-
-def _is_poisson_data(block: Block) -> bool:
-    poisson = block.law is not None and block.law.distribution.name == "dpois"
-    return poisson and block.role == Role.OBSERVED and not _observed(block).any()
-
-
-def _observed(block: Block) -> Array:
-    return block.scope.variables[block.name].value[block.cells]
+        levels = np.hstack([row_log_density(b, state)[:, of != NONE] for b, of in readers.items()])
+        flat = bool(np.ptp(levels, axis=0).max() < 1e-9)
+    poisson = all(reader.law and reader.law.distribution.name == "dpois" for reader in readers)
+    conjugate = poisson and np.abs(levels).max() < 1e-9  # the rate of counts that are all zero
+    return flat and not (conjugate and on == "jags")
 
 
 def _squeeze(draft: Draft, prior: Stochastic, backend: Backend) -> str:
