@@ -15,18 +15,20 @@ from bayesrun.errors import (
 )
 
 if TYPE_CHECKING:
-    from bayesrun.batches.batch import Batch
-    from bayesrun.batches.calibration import calibrate, recover
-    from bayesrun.batches.run import fit_many
-    from bayesrun.fitting.fit import Fit
+    from bayesrun.batches.batch import Batch as Batch
+    from bayesrun.batches.calibration import calibrate as calibrate
+    from bayesrun.batches.calibration import recover as recover
+    from bayesrun.batches.run import fit_many as fit_many
+    from bayesrun.fitting.fit import Fit as Fit
     from bayesrun.front.python import *  # noqa: F403
-    from bayesrun.model import Model
+    from bayesrun.model import Model as Model
     from bayesrun.plots import *  # noqa: F403
-    from bayesrun.workflows.backends import compare_backends
-    from bayesrun.workflows.factors import bayes_factor, savage_dickey
-    from bayesrun.workflows.loading import load
-    from bayesrun.workflows.models import compare_models
-    from bayesrun.workflows.predictive import predictive_check
+    from bayesrun.workflows.backends import compare_backends as compare_backends
+    from bayesrun.workflows.factors import bayes_factor as bayes_factor
+    from bayesrun.workflows.factors import savage_dickey as savage_dickey
+    from bayesrun.workflows.loading import load as load
+    from bayesrun.workflows.models import compare_models as compare_models
+    from bayesrun.workflows.predictive import predictive_check as predictive_check
 
 __version__ = "0.1.0"
 

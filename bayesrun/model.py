@@ -121,7 +121,7 @@ class Model(PythonForm):
     def simulate(
         self, data: Any = None, *, values: Mapping[str, Any] | None = None, seed: int | None = None
     ) -> Simulation:
-        """A made-up data set, from parameters that are given in `values` or drawn from the prior."""
+        """A made-up data set, from parameters given in `values` or drawn from the prior."""
         from bayesrun.direct.prior import simulate
 
         return simulate(spec_of(self), data, values, seed)

@@ -150,7 +150,8 @@ class _Binder:
         return ""
 
     def _lacks(self, name: str, lacking: str) -> BayesrunError:
-        place = (self.statements[name] or [self.declarations[name]])[0].place
+        own = self.statements[name]
+        place = own[0].place if own else self.declarations[name].place
         if lacking in self.statements:
             return faults.circular(place, name, lacking)
         return faults.unknown_name(place, lacking, self.variables)

@@ -6,11 +6,11 @@ from bayesrun.analysis.blocks import Block
 from bayesrun.analysis.describe import Row, number_text
 from bayesrun.analysis.faults import others
 from bayesrun.analysis.laws import LawValues, parameters_of
-from bayesrun.analysis.terms import Fixed
+from bayesrun.analysis.terms import Fixed, fixed_values
 from bayesrun.analysis.variables import State
 from bayesrun.arrays import Array
 from bayesrun.errors import DataError
-from bayesrun.spec.expressions import Expr, Ref
+from bayesrun.spec.expressions import Call, Expr, Number, Ref, Span, walk
 from bayesrun.spec.statements import Stochastic
 
 
@@ -21,6 +21,34 @@ def check_values(block: Block) -> None:
         if checker.observed.any():
             checker.support()
             checker.density()
+
+
+def check_constants(block: Block) -> None:
+    """The density must not rest on something like the log of a negative number."""
+    for value in (value for term in block.terms for value in fixed_values(term)):
+        if (invalid := _any_in_row(np.isnan(value)[None])).any():
+            raise not_a_number(block, int(np.argmax(invalid)))
+
+
+def not_a_number(block: Block, at: int) -> DataError:
+    row = Row(block.scope, at)
+    values = ((part, row.value(part)) for part in walk(*block.statement.inputs) if part != Span())
+    innermost = [part for part, value in values if value is not None and np.isnan(value).any()][-1]
+    facts = "" if isinstance(innermost, Ref) else f" ({row.facts(innermost)})"
+    problem = f"{row.text(innermost)} is not a number{facts}."
+    cure = "Look for the log or the square root of a negative value, or for 0/0."
+    return DataError(block.scope.place.explain(problem, cure))
+
+
+def check_scales(block: Block) -> None:
+    """The Python form writes a scale as `pow(scale, -2)`, which would hide a negative one."""
+    for arg in block.statement.inputs if block.law else ():
+        if isinstance(arg, Call) and arg.function == "pow" and arg.args[1] == Number(-2):
+            scale = block.scope.term(arg.args[0]).evaluate(State(block.scope.variables))
+            if (negative := _any_in_row(scale < 0)).any():
+                row = Row(block.scope, at := int(np.argmax(negative)))
+                problem = f"{row.text(arg.args[0])} is {number_text(scale[0, at])}."
+                raise DataError(block.scope.place.explain(problem, "A scale must be positive."))
 
 
 def _any_in_row(mask: Array) -> Array:

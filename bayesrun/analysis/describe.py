@@ -29,7 +29,8 @@ class Row:
     def value(self, expr: Expr) -> Array | None:
         """The expression's value in this row, if the data settle it."""
         try:
-            term = self.scope.term(expr)
+            with np.errstate(all="ignore"):
+                term = self.scope.term(expr)
         except BayesrunError:
             return None
         return term.value[0] if isinstance(term, Fixed) else None

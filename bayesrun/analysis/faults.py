@@ -160,7 +160,7 @@ def target_mismatch(scope: Scope, target: Expr, has: Shape, gets: Shape, giver: 
     cure = "Check the indices on both sides."
     if not gets and isinstance(target, Ref):
         name = target.name
-        cure = f"Write a loop with one element in each pass: for (i in 1:length({name})) {{ {name}[i] ... }}"
+        cure = f"Write a loop over its elements: for (i in 1:length({name})) {{ {name}[i] ... }}"
     return DataError(scope.place.explain(problem, cure))
 
 
@@ -196,7 +196,7 @@ def data_for_derived(block: Block, cell: int) -> DataError:
         f"{variable.element(cell)} is given in the data ({number_text(variable.value[cell])}), "
         "but the model computes it with <-."
     )
-    cure = f"Only a node with a distribution (~) can be observed: give {block.name} one, or leave it out of the data."
+    cure = f"Only a node with a ~ can be observed. Give {block.name} one, or drop it from the data."
     return DataError(block.scope.place.explain(problem, cure))
 
 

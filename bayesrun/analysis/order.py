@@ -98,11 +98,12 @@ def _row_by_row(blocks: Sequence[Block]) -> list[Step]:
     parent, child = np.concatenate(edges, axis=1)
     depth = _depths(parent, child, starts[-1])
     which = np.repeat(np.arange(len(blocks)), np.diff(starts))
+    owner = which.tolist()
     if (depth < 0).any():
         ring = _ring(parent, child, depth < 0)
-        raise faults.cycle([(blocks[which[row]], row - starts[which[row]]) for row in ring])
+        raise faults.cycle([(blocks[owner[row]], row - starts[owner[row]]) for row in ring])
     groups = group_rows(depth * len(blocks) + which)
-    return [(blocks[which[rows[0]]], rows - starts[which[rows[0]]]) for rows in groups]
+    return [(blocks[owner[rows[0]]], rows - starts[owner[rows[0]]]) for rows in groups]
 
 
 def _depths(parent: Array, child: Array, count: int) -> Array:
@@ -124,7 +125,8 @@ def _depths(parent: Array, child: Array, count: int) -> Array:
 def _ring(parent: Array, child: Array, stuck: Array) -> list[int]:
     inside = stuck[parent] & stuck[child]
     before = dict(zip(child[inside].tolist(), parent[inside].tolist(), strict=True))
-    node, path = int(np.argmax(stuck)), {}
+    node = int(np.argmax(stuck))
+    path: dict[int, int] = {}
     while node not in path:
         path[node] = len(path)
         node = before[node]

@@ -149,7 +149,8 @@ class Scope:
             return Read(ref.name, np.arange(variable.size).reshape(1, *variable.shape))
         if len(ref.indices) != len(variable.shape):
             raise faults.wrong_index_count(self, ref, variable)
-        cells, picks = np.zeros(1, np.intp), []
+        cells: Array = np.zeros(1, np.intp)
+        picks = []
         limit = MAX_CELLS + variable.size
         for axis, (index, extent) in enumerate(zip(ref.indices, variable.shape, strict=True)):
             stride = math.prod(variable.shape[axis + 1 :])

@@ -144,3 +144,11 @@ def direct_reads(term: Term) -> Iterator[Read]:
     elif isinstance(term, Apply):
         for arg in term.args:
             yield from direct_reads(arg)
+
+
+def fixed_values(term: Term) -> Iterator[Array]:
+    if isinstance(term, Fixed):
+        yield term.value
+    elif isinstance(term, Apply):
+        for arg in term.args:
+            yield from fixed_values(arg)

@@ -51,7 +51,7 @@ class Settings:
             raise ModelError(f'backend is {settings.backend!r}.\nUse "auto", "jags" or "stan".')
         if not isinstance(settings.options, Mapping):
             raise ModelError(
-                f'options is {settings.options!r}.\nGive a mapping, such as {{"adapt_delta": 0.95}}.'
+                f'options is {settings.options!r}.\nGive a mapping: {{"adapt_delta": 0.95}}.'
             )
         settings.inits_per_chain()
         return settings
@@ -62,7 +62,7 @@ class Settings:
     def inits_per_chain(self) -> list[Mapping[str, Any]]:
         if self.inits is None or isinstance(self.inits, Mapping):
             return [self.inits or {}] * self.chains
-        each = list(self.inits) if isinstance(self.inits, list | tuple) else [None]
+        each: list[Any] = list(self.inits) if isinstance(self.inits, list | tuple) else [None]
         if len(each) != self.chains or not all(isinstance(one, Mapping) for one in each):
             raise ModelError(
                 f"inits must be one mapping of names to values, or a list of {self.chains} of "

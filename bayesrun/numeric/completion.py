@@ -23,7 +23,7 @@ def check_result_size(name: str, draws: int, cells: int) -> None:
     if draws * cells > MAX_RESULT_VALUES:
         raise ModelError(
             f"{draws:,} draws of {name} ({cells:,} elements) would take "
-            f"{draws * cells * 8 / 1e9:,.1f} GB, and the limit is {MAX_RESULT_VALUES * 8 / 1e9:g} GB."
+            f"{draws * cells * 8 / 1e9:,.1f} GB, and the limit is 2 GB."
             "\nKeep fewer draws (draws=, thin=), or ask for a smaller variable."
         )
 

@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from bayesrun.analysis.bound import Bound, bind
-from bayesrun.analysis.describe import Row
+from bayesrun.analysis.checks import check_constants, check_scales, not_a_number
 from bayesrun.analysis.variables import Role
 from bayesrun.arrays import Array
 from bayesrun.errors import DataError
@@ -15,6 +15,18 @@ from bayesrun.spec.statements import Spec
 
 
 def bind_with_data_block(spec: Spec, data: Mapping[str, Array], seed: int) -> Bound:
+    """A user's model, bound and fully checked."""
+    bound = _bind_both_blocks(spec, data, seed)
+    with np.errstate(all="ignore"):
+        for block in bound.blocks:
+            if block.needed:
+                check_constants(block)
+            if spec.form:
+                check_scales(block)
+    return bound
+
+
+def _bind_both_blocks(spec: Spec, data: Mapping[str, Array], seed: int) -> Bound:
     if not spec.data_block:
         return bind(spec, data)
     first = bind(Spec(spec.data_block, declarations=spec.declarations), data, allow_undefined=True)
@@ -28,7 +40,10 @@ def bind_with_data_block(spec: Spec, data: Mapping[str, Array], seed: int) -> Bo
     made = {
         name: sample(name).reshape(first.variables[name].shape) for name in first.names_with(*Role)
     }
-    return bind(replace(spec, data_block=()), {**data, **made})
+    bound = bind(replace(spec, data_block=()), {**data, **made})
+    for name, variable in first.variables.items():
+        bound.variables[name].used |= variable.used
+    return bound
 
 
 def _refuse_invalid(first: Bound) -> None:
@@ -37,7 +52,4 @@ def _refuse_invalid(first: Bound) -> None:
         variable = first.variables[block.name]
         invalid = np.isnan(variable.value[block.flat_cells]).any(1)
         if invalid.any():
-            row = Row(block.scope, int(np.argmax(invalid)))
-            (value,) = block.statement.inputs
-            problem = f"{row.text(value)} is not a number ({row.facts(value)})."
-            raise DataError(block.scope.place.explain(problem, "Check the data or the formula."))
+            raise not_a_number(block, int(np.argmax(invalid)))

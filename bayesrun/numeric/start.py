@@ -1,13 +1,15 @@
 """Dispersed starting values that have a finite density."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
 from bayesrun.analysis.blocks import Block
 from bayesrun.analysis.bound import Bound
-from bayesrun.analysis.laws import LawValues
+from bayesrun.analysis.laws import LawValues, parameters_of
 from bayesrun.analysis.order import in_order
+from bayesrun.analysis.terms import Fixed
 from bayesrun.analysis.variables import Role, State
 from bayesrun.arrays import Array
 from bayesrun.numeric.evaluate import chunks, compute, row_log_density, start_state
@@ -20,6 +22,15 @@ type Start = dict[str, Array]  # flat cells per variable, NaN where a cell is no
 _WIDTHS = (1.5, 0.4, 0.05, 5.0)
 # A prior is vague if the window lies inside these tails. Each candidate start takes one.
 _TAILS = np.array([1e-9, 1e-3, 1e-9, 1e-3])
+# A rate or a probability beyond this, on the log or logit scale, can trap a chain for good.
+_EXTREME = 10.0
+_ABSURD_LOG_DENSITY = -1e12  # of one row; so can this
+
+
+class _Candidate(NamedTuple):
+    excess: float  # over those two limits, on the log scale
+    impossible_rows: int
+    start: Start
 
 
 def starting_values(bound: Bound, given: Sequence[Start], seed: tuple[int, ...]) -> list[Start]:
@@ -41,23 +52,24 @@ class _Search:
         self.tries = max(2, chunks(bound, len(_TAILS))[0].stop)
 
     def run(self) -> Start:
-        failures = []
+        flawed = []
         for width in _WIDTHS:
-            faults, start = self._best_candidate(width)
-            if not faults:
-                return start
-            failures.append((faults, start))
-        for _, start in sorted(failures, key=lambda failure: failure[0])[:2]:
-            repair = Repair(self.bound, start_state(self.bound, start, 1), self.chosen, self.rng)
-            if repair.run():
-                return self._free_cells(repair.state, 0)
+            candidate = self._best_candidate(width)
+            if not (candidate.excess or candidate.impossible_rows):
+                return candidate.start
+            flawed.append(candidate)
+        flawed.sort(key=lambda candidate: candidate[:2])
+        for candidate in (flawed[0], min(flawed[1:], key=lambda other: other.impossible_rows)):
+            state = start_state(self.bound, candidate.start, 1)
+            if (repair := Repair(self.bound, state, self.chosen, self.rng)).run():
+                return self._free_cells(state, 0)
         raise repair.failure()
 
     def _free_cells(self, state: State, row: int) -> Start:
         variables = self.bound.variables
         return {n: np.where(variables[n].has(Role.FREE), state[n][row], np.nan) for n in self.free}
 
-    def _best_candidate(self, width: float) -> tuple[int, Start]:
+    def _best_candidate(self, width: float) -> _Candidate:
         """The best of a few, which keeps chains apart but out of the most absurd corners."""
         state = State(self.bound.variables, self.tries)
         for step in self.steps:
@@ -69,13 +81,16 @@ class _Search:
                 chosen = self.chosen[step.name][step.cells]
                 values = np.where(np.isnan(chosen), values, chosen)
             state.assign(step.name, step.cells, values)
-        faults, total = np.zeros(self.tries, int), np.zeros(self.tries)
+        faults, total, excess = np.zeros((3, self.tries))
         for block in self.bound.blocks_with(Role.FREE, Role.OBSERVED):
             rows = row_log_density(block, state)
             faults += (~np.isfinite(rows)).sum(1)
-            total += np.where(np.isfinite(rows), rows, 0).sum(1)
-        best = np.lexsort((-total, faults))[0]
-        return int(faults[best]), self._free_cells(state, best)
+            rows = np.where(np.isfinite(rows), rows, 0)
+            total += rows.sum(1)
+            excess = np.fmax(excess, np.log(rows.min(1) / _ABSURD_LOG_DENSITY))
+            excess = np.maximum(excess, _extremity(block, state) - _EXTREME)
+        best = np.lexsort((-total, faults, excess))[0]
+        return _Candidate(excess[best], int(faults[best]), self._free_cells(state, best))
 
     def _propose(self, law: LawValues, rows: int, width: float) -> Array:
         row, leading = law.distribution, (self.tries, rows)
@@ -91,7 +106,7 @@ class _Search:
             return np.mean([law.draw(self.rng, leading) for _ in range(4)], axis=0)
         centre = law.args[0] if row.parameters[0].rank == 1 else 0
         spread = np.clip(law.draw(self.rng, leading) - centre, -width, width)
-        return centre + spread * self.rng.random(spread.shape[:2] + (1,))
+        return centre + spread * self.rng.random((*leading, 1))
 
     def _from_the_prior(self, law: LawValues, leading: tuple[int, int]) -> Array:
         values = law.draw(self.rng, leading)
@@ -111,3 +126,18 @@ class _Search:
         typical = law.quantile(0.5 + 0.4 * min(width, 1) * offsets)
         informed = ((least > -1) | (most < 1)) & (typical > lower) & (typical < upper)
         return np.where(informed, typical, in_window)
+
+
+def _extremity(block: Block, state: State) -> Array:
+    """Per candidate, the furthest that a positive argument is from 1, or a probability from 1/2."""
+    furthest = np.zeros(state.draws)
+    if not block.law:
+        return furthest
+    args = block.law.args
+    for parameter, arg in zip(parameters_of(block.law.distribution, len(args)), args, strict=True):
+        if parameter.rank or isinstance(arg, Fixed) or parameter.domain.holds(np.array(-1.0)):
+            continue
+        upper = np.array(np.inf if parameter.domain.holds(np.array(2.0)) else 1.0)
+        distance = np.abs(unconstrain(arg.evaluate(state), np.zeros(()), upper))
+        furthest = np.maximum(furthest, np.where(np.isfinite(distance), distance, 0).max(1))
+    return furthest

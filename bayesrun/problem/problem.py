@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
@@ -84,17 +84,11 @@ class Problem:
         ]
         counts = ", ".join(_observed_share(variables[name]) for name in observed)
         unused = (_unused_rows(variables[n]) for n in self.dataset.values if n in variables)
-        if self.spec.data_block:  # its reads were counted elsewhere
-            unused = iter(())
         return (
             *self.dataset.notes,
             *filter(None, unused),
             *([f"Observed: {counts}."] if counts else []),
         )
-
-    def with_values(self, values: dict[str, Any]) -> Problem:
-        """The same problem with other values for its data."""
-        return Problem.of(self.spec, replace(self.dataset, values=values), self.seed)
 
 
 def _listed(names: Sequence[str]) -> str:
@@ -118,4 +112,5 @@ def _unused_rows(variable: Variable) -> str:
     if not unused.any():
         return ""
     rows = _listed([str(row + 1) for row in np.flatnonzero(unused)[:9]])
-    return f"The model leaves {unused.sum():,} of the {len(unused):,} rows of {variable.name} unused: {rows}."
+    count = f"{unused.sum():,} of the {len(unused):,} rows of {variable.name}"
+    return f"The model leaves {count} unused: {rows}."

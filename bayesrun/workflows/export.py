@@ -43,7 +43,7 @@ def export(model: Spec | StanText, data: Any, backend: str, optimize: bool, fold
     program, inits = _program(plan), plan.inits(plan.starts((0,))[0])
     if backend == "stan":
         files = {"data.json": stan.data_file(program.data), "inits.json": stan.data_file(inits)}
-        advice = "build model.stan with CmdStan, then: ./model sample data file=data.json init=inits.json"
+        advice = "build model.stan, then run: ./model sample data file=data.json init=inits.json"
     else:
         script = _SCRIPT.format(
             modules="".join(f"load {name}\n" for name in program.modules),
