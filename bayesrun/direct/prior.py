@@ -1,0 +1,153 @@
+"""Running a model forwards: draws from its prior, and made-up data."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from bayesrun.analysis.bound import bind
+from bayesrun.analysis.variables import Role
+from bayesrun.arrays import Array
+from bayesrun.direct.ancestral import draw_constrained
+from bayesrun.direct.outcomes import constraint_names, outcome_names, refuse_tricks
+from bayesrun.direct.simulation import Simulation, as_data
+from bayesrun.direct.values import Flat, check_computed, read_values
+from bayesrun.errors import BayesrunError, ModelError
+from bayesrun.fitting.settings import Settings
+from bayesrun.inputs.labels import listed
+from bayesrun.inputs.sources import read_data
+from bayesrun.numeric.completion import Completion
+from bayesrun.problem.derive import ModelDraws
+from bayesrun.problem.problem import Problem
+from bayesrun.spec.statements import Spec
+
+__all__ = ["Prior", "Simulation", "prior", "simulate"]
+
+
+def checked(draws: int, seed: int | None) -> tuple[int, int]:
+    """The number of draws, and a seed that is made up if none is given."""
+    settings = Settings.checked(draws=draws, seed=seed).seeded()
+    return settings.draws or 4000, settings.seed or 0
+
+
+class Forward:
+    """A problem with its outcomes set aside. `given` is the one that still has them."""
+
+    def __init__(self, spec: Spec, data: Any, seed: int) -> None:
+        self.given = self.problem = Problem.pose(spec, data, seed, need_outcomes=False)
+        self.constraints = constraint_names(self.given)
+        refuse_tricks(self.given, self.constraints)
+        self.outcomes = outcome_names(self.given, self.constraints)
+        bound = self.given.bound
+        aside = [name for name in bound.names_with(Role.OBSERVED) if name not in self.constraints]
+        variables = (bound.variables[name] for name in aside)
+        try:
+            self.set({v.name: np.where(v.has(Role.OBSERVED), np.nan, v.value) for v in variables})
+        except BayesrunError as error:
+            raise ModelError(
+                f"The model cannot be run forwards, as it needs the values of {listed(aside)} "
+                f"before they are drawn:\n{error}\n"
+                "Give sizes and statistics of the outcomes as data under names of their own."
+            ) from None
+
+    def set(self, cells: Flat) -> None:
+        if cells:
+            bound = self.problem.bound
+            shaped = {n: values.reshape(bound.variables[n].shape) for n, values in cells.items()}
+            self.problem = replace(self.problem, bound=bind(bound.spec, {**bound.data, **shaped}))
+
+    def sample(self, draws: int) -> Completion:
+        bound, seed = self.problem.bound, self.problem.seed
+        for block in bound.blocks_with(Role.FREE, Role.FORWARD):
+            if block.law and block.law.distribution.name == "dflat":
+                fault = f"{block.name} has an improper prior, so there is nothing to draw from."
+                raise ModelError(block.statement.place.explain(fault, "Give it a proper prior."))
+        free = draw_constrained(bound, self.constraints, draws, np.random.default_rng([seed, 4]))
+        return Completion(bound, free.__getitem__, draws, (seed, 5))
+
+
+class Prior(ModelDraws):
+    """Independent draws of every variable, as one chain."""
+
+    arviz_group = "prior"
+
+    def __init__(self, forward: Forward, draws: int) -> None:
+        problem, sample = forward.problem, forward.sample(draws)
+        self.seed, self.outcomes = problem.seed, tuple(forward.outcomes)
+        self._name = problem.name
+        wanted = {*problem.default_shown, *forward.given.default_shown}
+        shown = [name for name in problem.bound.variables if name in wanted]
+        self._constraints = [name for name in forward.constraints if name not in problem.internal]
+
+        def fetch(name: str) -> Array:
+            return sample(name).reshape(1, draws, *problem.layouts[name].shape)
+
+        super().__init__(problem.layouts, shown, fetch, 1, draws, problem.bound.variables)
+
+    def _heading(self) -> str:
+        return f"The prior of {self._name}: {self.draws:,} draws, seed {self.seed}"
+
+    def _remarks(self) -> list[str]:
+        kept = [f"Kept as constraints: {listed(self._constraints)}."] if self._constraints else []
+        return [f"Drawn as outcomes: {listed(self.outcomes)}.", *kept]
+
+
+def prior(spec: Spec, data: Any, draws: int, seed: int | None) -> Prior:
+    draws, seed = checked(draws, seed)
+    return Prior(Forward(spec, data, seed), draws)
+
+
+def simulate(
+    spec: Spec, data: Any, values: Mapping[str, Any] | None, seed: int | None
+) -> Simulation:
+    seed, entries = checked(1, seed)[1], read_data(data)
+    forward = Forward(spec, entries, seed)
+    _refuse_computed_outcomes(forward)
+    problem = forward.problem
+    unknowns = problem.bound.names_with(Role.FREE, Role.FORWARD, Role.DERIVED)
+    fixed, computed = read_values(problem, values) if values is not None else ({}, {})
+    known = {name: problem.bound.variables[name] for name in fixed}
+    forward.set({n: np.where(v.known, v.value, fixed[n]) for n, v in known.items()})
+    sample = forward.sample(1)
+    check_computed(problem, computed, sample)
+    drawn = {
+        name: np.array(sample(name)).reshape(problem.bound.variables[name].shape)
+        for name in unknowns
+        if name not in problem.internal
+    }
+    outcomes = {name: _recorded(forward, name, drawn[name]) for name in forward.outcomes}
+    truth = {
+        name: value if value.ndim else value.item()
+        for name, value in drawn.items()
+        if name not in outcomes or not np.array_equal(value, outcomes[name], equal_nan=True)
+    }
+    return Simulation(as_data(forward.given, entries, outcomes), truth, tuple(outcomes), seed)
+
+
+def _refuse_computed_outcomes(forward: Forward) -> None:
+    for statement in forward.given.spec.data_block:
+        if (name := statement.target.name) in forward.outcomes:
+            fault = f"The outcome {name} is computed from other data, which cannot be made up."
+            cure = "Simulate from the model without its censoring, then censor the result."
+            if not forward.given.spec.form:
+                cure = f"Take {name} out of the data block, or draw it with prior()."
+            raise ModelError(statement.place.explain(fault, cure))
+
+
+def _recorded(forward: Forward, name: str, drawn: Array) -> Array:
+    """The outcome as data, with the gaps that the real data have."""
+    variable = forward.given.bound.variables[name]
+    wanted = variable.has(Role.OBSERVED)
+    if not wanted.any():
+        wanted = variable.has(Role.FREE, Role.FORWARD)
+    if (invalid := wanted & ~np.isfinite(drawn).ravel()).any():
+        statement = next(s for s in forward.given.spec.definitions if s.target.name == name)
+        fault = (
+            f"{variable.element(int(np.argmax(invalid)))} could not be drawn, as the values drawn "
+            "for its parameters are not valid for its distribution."
+        )
+        cure = "Narrow the priors, or fix the parameters with values=."
+        raise ModelError(statement.place.explain(fault, cure))
+    given = np.ravel(forward.given.bound.data.get(name, np.nan))
+    return np.where(wanted, drawn.ravel(), given).reshape(variable.shape)
