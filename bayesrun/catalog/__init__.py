@@ -8,6 +8,7 @@ from bayesrun.catalog import (
     elementwise,
     multivariate,
     observable,
+    summing,
 )
 from bayesrun.catalog.derived import functions_of
 from bayesrun.catalog.log_tails import log_tails_of
@@ -35,6 +36,7 @@ FUNCTIONS: dict[str, Function] = {
         *elementwise.ROWS,
         *containers.ROWS,
         *observable.FUNCTIONS,
+        *summing.ROWS,
         *(function for row in DISTRIBUTIONS.values() for function in functions_of(row)),
         *(function for row in DISTRIBUTIONS.values() for function in log_tails_of(row)),
     )

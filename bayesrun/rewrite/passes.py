@@ -7,7 +7,10 @@ from typing import Any
 from bayesrun.analysis.bound import Bound
 from bayesrun.analysis.variables import Role
 from bayesrun.numeric.completion import Completion, Values
+from bayesrun.rewrite.bounds import lower_bounds
+from bayesrun.rewrite.censoring import lower_censoring
 from bayesrun.rewrite.contract import Context, Pass, Rewrite
+from bayesrun.rewrite.discrete.summing import sum_out_discrete
 from bayesrun.rewrite.layers.conjugate import integrate_out_layers
 from bayesrun.rewrite.layers.vague_gamma import tame_vague_gammas
 from bayesrun.rewrite.prune import prune
@@ -16,6 +19,9 @@ from bayesrun.rewrite.prune import prune
 PASSES: tuple[tuple[Pass, bool], ...] = (
     (integrate_out_layers, False),
     (tame_vague_gammas, False),
+    (lower_censoring, True),
+    (sum_out_discrete, True),
+    (lower_bounds, True),
 )
 
 

@@ -1,0 +1,1 @@
+"""Summing out discrete unknowns, which Stan cannot sample, and drawing them afterwards."""

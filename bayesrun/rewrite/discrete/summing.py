@@ -1,0 +1,110 @@
+"""The pass: a model with discrete unknowns becomes one that sums over their values."""
+
+from functools import cache, partial
+
+import numpy as np
+
+from bayesrun.analysis.bound import Bound
+from bayesrun.analysis.variables import Role, State
+from bayesrun.arrays import Array
+from bayesrun.catalog.summing import Step
+from bayesrun.errors import DataError
+from bayesrun.rewrite.contract import Context, Rewrite
+from bayesrun.rewrite.discrete.cases import tabulate
+from bayesrun.rewrite.discrete.circuit import CERTAIN, IMPOSSIBLE
+from bayesrun.rewrite.discrete.elimination import Plan, eliminate
+from bayesrun.rewrite.discrete.groups import Group, is_discrete_unknown, take_out_groups
+from bayesrun.rewrite.discrete.limits import MOST_OPERATIONS, refusal
+from bayesrun.rewrite.discrete.recovery import Posterior, Recovered
+from bayesrun.rewrite.discrete.unknowns import Unknowns, dependent_cells, list_unknowns
+from bayesrun.rewrite.draft import Draft
+from bayesrun.spec.expressions import Expr, Ref, call, ref
+from bayesrun.spec.statements import Deterministic, Factor
+
+_MOST_BLIND_DOUBLINGS = 8  # of a window that holds no possible value
+
+
+def sum_out_discrete(bound: Bound, context: Context) -> Rewrite | None:
+    blocks = list(filter(is_discrete_unknown, bound.blocks))
+    if context.backend != "stan" or not blocks:
+        return None
+    draft, dependent = Draft(bound), dependent_cells(bound, blocks)
+    groups = take_out_groups(draft, dependent)
+    continuous = [block for block in bound.blocks_with(Role.FREE) if block not in blocks]
+    parameters = list(dict.fromkeys(block.name for block in continuous))
+    posteriors = [_sum_group(draft, group, dependent, parameters, context) for group in groups]
+    model = draft.bind()
+    return Rewrite(
+        model,
+        _note([each.unknowns for each in posteriors], exact=not model.names_with(Role.FREE)),
+        recover=partial(Recovered, posteriors),
+        adequate=lambda values: all(each.stays_inside_windows(values) for each in posteriors),
+    )
+
+
+def _sum_group(
+    draft: Draft, group: Group, dependent: dict[str, Array], parameters: list[str], context: Context
+) -> Posterior:
+    bound, first = draft.bound, group.unknowns[0]
+    for wider in range(context.widening, context.widening + _MOST_BLIND_DOUBLINGS):
+        unknowns = list_unknowns(bound, group.unknowns, group.largest_count, wider)
+        tables = tabulate(bound, group.densities, unknowns, dependent)
+        plan = cache(partial(eliminate, unknowns, tables))
+        total = _planned_sum(draft, plan(), unknowns)
+        if total is not None:
+            draft.statements.append(Factor(total, place=first.statement.place))
+            return Posterior(bound, parameters, unknowns, plan)
+        if not unknowns.windowed.any():
+            break
+    problem = f"The data are impossible under this model, whatever values {first.name} takes."
+    cure = f"Check the observations that depend on {first.name}, and any probability of 0 or 1."
+    raise DataError(first.statement.place.explain(problem, cure))
+
+
+def _planned_sum(draft: Draft, plan: Plan, unknowns: Unknowns) -> Expr | None:
+    """The sum as an expression, with the plan as data. None if no combination is possible."""
+    name, place = unknowns.blocks[0].name, unknowns.blocks[0].statement.place
+    if (plan.roots == IMPOSSIBLE).any():
+        return None
+    if not plan.terms:
+        total = plan.evaluate(State({}))[plan.roots].sum()
+        return Ref(draft.add_data(f"{name}_summed", total))
+    if plan.circuit.size > MOST_OPERATIONS:
+        reason = f"each step of the sampler would take {plan.circuit.size:,} operations"
+        raise refusal(place, name, f"{reason}, and the limit is {MOST_OPERATIONS:,}")
+
+    def data(hint: str, *parts: Array) -> Ref:
+        return Ref(draft.add_data(f"{name}_{hint}", np.concatenate(parts)))
+
+    inputs = [data("constants", plan.constants)]
+    for table in plan.terms:
+        inputs.append(Ref(terms := draft.fresh(f"{name}_terms")))
+        loop, (value,) = table.install(draft, terms)
+        target = ref(terms, Ref(loop.counter))
+        draft.statements.append(
+            Deterministic(target, value, loops=(loop,), place=table.scope.place)
+        )
+    spare = Step(False, np.array([CERTAIN]), np.array([CERTAIN]))  # no array may be empty
+    steps = [*plan.circuit.steps, spare]
+    roots, counts = np.unique(plan.roots, return_counts=True)
+    sums = call(
+        "sum_out",
+        call("c", *inputs),
+        data("steps", np.array([len(left) * (-1 if either else 1) for either, left, _ in steps])),
+        data("left", *(step.left + 1 for step in steps)),
+        data("right", *(step.right + 1 for step in steps)),
+        data("roots", roots + 1),
+    )
+    return call("inprod", data("counts", counts), sums)
+
+
+def _note(groups: list[Unknowns], exact: bool) -> str:
+    names = ", ".join(name for unknowns in groups for name in unknowns.numbers)
+    edges = [(each.least + each.size - 1)[each.windowed] for each in groups]
+    edge = np.concatenate(edges).max(initial=0)
+    window = f" (counts up to {edge:,.0f})" if edge else ""
+    if exact:
+        return (
+            f"Summed over {names}{window}. No parameter is left for Stan, so the draws are exact."
+        )
+    return f"Summed out {names}{window}, to be drawn exactly afterwards."
