@@ -10,14 +10,14 @@ def simplified(expr: Expr, values: Values) -> Expr:
     match expr:
         case Call("inverse", (Call("inverse", (matrix,)),)):
             return matrix
-        case Call("pow", (inner, Number(outer))) if (found := as_power(inner)) is not None:
+        case Call("pow", (inner, Number(scale))) if (found := as_power(inner)) is not None:
             base, power = found
             if values.range(base)[0] < 0:
                 if power % 2 != 0:
                     return expr
                 base = call("abs", base)
-            return base if power * outer == 1 else base ** (power * outer)
-        case Call("pow", (Call("exp", (exponent,)), Number(outer))):
+            return base if power * scale == 1 else base ** (power * scale)
+        case Call("pow", (Call("exp", (exponent,)), outer)):
             return call("exp", outer * exponent)
     return expr
 

@@ -9,6 +9,7 @@ from bayesrun.analysis.laws import parameters_of
 from bayesrun.catalog import DISTRIBUTIONS, domains
 from bayesrun.render.stan.algebra import simplified
 from bayesrun.render.stan.code import Code
+from bayesrun.render.stan.links import special_form
 from bayesrun.render.stan.site import Site
 from bayesrun.rewrite.masses import log_mass, plain_support, tail_parts
 from bayesrun.spec.expressions import Call, Expr, Law, Number, call
@@ -17,11 +18,6 @@ if TYPE_CHECKING:
     from bayesrun.render.stan.printer import Printer
 
 TAKE_TRIALS = ("binomial", "binomial_logit", "beta_binomial")
-_ON_THE_LINKS_SCALE = {
-    ("dbern", "ilogit"): "bernoulli_logit",
-    ("dbin", "ilogit"): "binomial_logit",
-    ("dpois", "exp"): "poisson_log",
-}
 _LIMITS = {
     domains.POSITIVE: (0, math.inf),
     domains.NON_NEGATIVE: (0, math.inf),
@@ -33,13 +29,8 @@ _LIMITS = {
 def stan_law(site: Site, law: Law, *, guarded: bool = False, linked: bool = True) -> Call:
     """A call of the Stan distribution, on the scale of a link where Stan has such a form."""
     row = DISTRIBUTIONS[law.name]
-    match law.args:
-        case (Call(link, (predictor,)), *rest) if (
-            linked and (law.name, link) in _ON_THE_LINKS_SCALE
-        ):
-            return call(_ON_THE_LINKS_SCALE[law.name, link], *rest, predictor)
-        case (mean, Call("inverse", (covariance,))) if law.name == "dmnorm":
-            return call("multi_normal", mean, covariance)
+    if linked and (special := special_form(site, law)):
+        return special
     spelling = (guarded and row.stan_guarded) or row.stan
     if spelling is None:
         site.refuse(f"Stan has no distribution like {law.name}")
@@ -74,9 +65,12 @@ def outcome(printer: "Printer", value: Expr, law: Law) -> str:
 def log_density(printer: "Printer", value: Expr, law: Law) -> Code:
     """Minus infinity for what is impossible, where Stan would reject the whole state."""
     site, row = printer.site, DISTRIBUTIONS[law.name]
+    if law.name == "dinterval":
+        agrees = printer.test(call("==", value, Call(law.name, law.args)))
+        return Code(f"({agrees} ? 0.0 : negative_infinity())")
     spelled = stan_law(site, law, guarded=True)
     impossible = [*_invalid(site, law), *outside(site, value, law)]
-    if row.discrete and not row.rank and not site.symbols.values.is_whole(value):
+    if not is_countable(site, value, law):
         impossible.append(call("!=", value, call("round", value)))
     tests = " || ".join(printer.test(test) for test in impossible)
     with printer.lazily(bool(tests)):
@@ -98,10 +92,20 @@ def outside(site: Site, value: Expr, law: Law, *, support: bool = True) -> list[
 
 def may(site: Site, sign: str, left: Expr, right: Expr) -> bool:
     """Whether a comparison may hold in some row."""
-    if site.is_fixed(test := call(sign, left, right)):
+    if site.is_fixed(test := call(sign, left, right)) and not site.rank(test):
         return bool(np.any(site.column(test)))
     low, high = (left, right) if "<" in sign else (right, left)
+    if sign != "!=" and high == Number(0) and site.is_positive(low):
+        return False
     return "=" in sign or site.symbols.values.range(low)[0] < site.symbols.values.range(high)[1]
+
+
+def is_countable(site: Site, value: Expr, law: Law) -> bool:
+    """Whether the value is whole, if the law needs it to be."""
+    row = DISTRIBUTIONS[law.name]
+    if not row.discrete or row.rank or site.symbols.values.is_whole(value):
+        return True
+    return not may(site, "!=", value, call("round", value))
 
 
 def _invalid(site: Site, law: Law) -> list[Expr]:

@@ -1,6 +1,7 @@
 """Calls of operators and functions, on scalars, vectors and matrices."""
 
 import math
+import re
 from collections.abc import Sequence
 from functools import reduce
 from typing import TYPE_CHECKING
@@ -8,19 +9,20 @@ from typing import TYPE_CHECKING
 from bayesrun.analysis.terms import squeezed
 from bayesrun.catalog import FUNCTIONS
 from bayesrun.render.stan import densities
-from bayesrun.render.stan.code import ATOM, NEGATION, PRODUCT, Code, arithmetic
-from bayesrun.spec.expressions import Call, Expr, LogDensity, Number, Ref, walk
+from bayesrun.render.stan.code import ATOM, NEGATION, PRODUCT, SUM, Code, arithmetic
+from bayesrun.render.stan.site import Site
+from bayesrun.spec.expressions import Call, Expr, LogDensity, Number
 
 if TYPE_CHECKING:
     from bayesrun.render.stan.printer import Printer
 
 # The elementwise functions whose Stan spelling takes vectors and matrices too.
-VECTORISED = frozenset(
-    """+ - * / neg pow abs exp log sqrt logit trunc ilogit probit cloglog icloglog loggam logfact
+_VECTORISED = """
+    + - * / neg pow abs exp log sqrt logit trunc ilogit probit cloglog icloglog loggam logfact
     round sin cos tan sinh cosh tanh arcsin arccos arctan arcsinh arccosh arctanh log1p log1m expm1
     log1p_exp log1m_exp log_inv_logit log1m_inv_logit square inv_sqrt lbeta lchoose log_diff_exp
-    """.split()
-)
+"""
+VECTORISED = frozenset(_VECTORISED.split())
 _GIVE_INTEGERS = ("<", "<=", ">", ">=", "==", "!=", "&&", "||", "!")
 _PAIRWISE = {"sum": "+", "prod": "*", "max": "fmax", "min": "fmin", "log_sum_exp": "log_sum_exp"}
 _ARGUMENT_RANKS = {
@@ -30,6 +32,8 @@ _ARGUMENT_RANKS = {
     "interp.lin": (0, 1, 1),
     "dinterval": (0, 1),
 }
+# An argument in brackets of its own, one that is a whole argument of a call, or any other.
+_FIELD = re.compile(r"(?<!\w)\(\{(\d)\}\)|(?:(?<=\w\()|(?<=, ))\{(\d)\}(?=[,)])|\{(\d)\}")
 _POWERS = {2: "square", 0.5: "sqrt", -0.5: "inv_sqrt", -1: "inv", -2: "inv_square"}
 
 
@@ -83,18 +87,39 @@ def joined(codes: Sequence[Code]) -> Code:
     return reduce(lambda a, b: Code(f"append_row({a.text}, {b.text})", 1), vectors)
 
 
-def may_be_infinite(expr: Expr) -> bool:
-    return any(
-        isinstance(part, LogDensity) or (isinstance(part, Call) and part.function == "log")
-        for part in walk(expr)
-    )
+def needs_guard(site: Site, weight: Expr, other: Expr) -> bool:
+    """Whether a product may be 0 times infinity, which JAGS takes to be 0."""
+    if not _may_be_infinite(site, other) or site.is_positive(weight):
+        return False
+    if site.is_fixed(weight):
+        return not site.rank(weight) and not site.column(weight).all()
+    return site.symbols.values.is_whole(weight)
+
+
+def _may_be_infinite(site: Site, expr: Expr) -> bool:
+    if site.is_fixed(expr):
+        return not site.is_finite(expr)
+    match expr:
+        case LogDensity(_, law):
+            return law.truncated or law.name != "dnorm"
+        case Call("log", (Call("-", (Number(1), p)),)) | Call("log1m", (p,)):
+            return not site.is_proper_fraction(p)
+        case Call("log", (operand,)):
+            return not site.is_positive(operand)
+        case Call(_, args):
+            return any(_may_be_infinite(site, arg) for arg in args)
+    return False
 
 
 def _spelled(function: str, codes: Sequence[Code]) -> str:
     template = FUNCTIONS[function].stan
     assert template
-    plain = template.count("(") == 1 and not template.startswith("(")
-    return template.format(*(code.text if plain else code.operand() for code in codes))
+
+    def field(match: re.Match[str]) -> str:
+        code = codes[int(match[1] or match[2] or match[3])]
+        return code.text if match[2] else code.operand()
+
+    return _FIELD.sub(field, template)
 
 
 def _elementwise(printer: "Printer", call: Call) -> Code:
@@ -124,13 +149,10 @@ def _scalar(printer: "Printer", call: Call) -> Code:
         return Code(f"({test} ? {yes.text} : {no.text})", whole=yes.whole and no.whole)
     codes = [printer.at(arg, 0) for arg in call.args]
     code = elementwise(call, codes)
-    if call.function == "*":  # In JAGS, 0 times anything is 0.
+    if call.function == "*":
         for weight, other, spelling in zip(call.args, call.args[::-1], codes, strict=True):
-            plain = isinstance(weight, Ref) or printer.site.is_fixed(weight)
-            if plain and weight == Number(0):
-                return spelling
-            if plain and not isinstance(weight, Number) and may_be_infinite(other):
-                return Code(f"({spelling.text} == 0 ? 0.0 : {code.text})")
+            if needs_guard(printer.site, weight, other):
+                return Code(f"({spelling.operand(SUM)} == 0 ? 0.0 : {code.text})")
     return code
 
 

@@ -21,6 +21,7 @@ _LEGAL = re.compile(r"(?!jags_)[A-Za-z][A-Za-z0-9_]*(?<!__)(?<!_lupdf)(?<!_lupmf
 class Names:
     def __init__(self, written: Iterable[str]) -> None:
         self._taken = set(_RESERVED.split())
+        self._counters: dict[str, str] = {}
         names = list(dict.fromkeys(written))
         self._of = {n: n for n in names if _LEGAL.fullmatch(n) and n not in self._taken}
         self._taken.update(self._of)
@@ -30,6 +31,12 @@ class Names:
 
     def __getitem__(self, name: str) -> str:
         return self._of.get(name, name)
+
+    def counter(self, hint: str) -> str:
+        """A name for loops of ours that never nest, so that they can all share it."""
+        if hint not in self._counters:
+            self._counters[hint] = self.fresh(hint)
+        return self._counters[hint]
 
     def fresh(self, hint: str) -> str:
         stem = re.sub(r"[._]+", "_", ascii_name(hint)).rstrip("_")

@@ -14,7 +14,8 @@ from bayesrun.render.stan.code import Code, Line, array_of, real_type
 from bayesrun.render.stan.printer import Printer
 from bayesrun.render.stan.site import Site
 from bayesrun.render.stan.symbols import words_in
-from bayesrun.rewrite.bounds import is_declarable, tightest
+from bayesrun.rewrite.bounds import is_declarable
+from bayesrun.rewrite.constraints import tightest
 from bayesrun.spec.expressions import Expr, Span
 from bayesrun.spec.statements import Stochastic
 from bayesrun.spec.text import expression_text
@@ -119,6 +120,8 @@ def _piece(site: Site) -> Parameter:
     count = site.count if one_each else symbols.add(f"{name}_size", len(cells), whole=True)
     declaration = site.line(f"vector{_limits(site)}[{count}] {name};")
     own = symbols.names[target.name]
+    if scalar:
+        symbols.pieces[target, site.statement.loops] = name
     match site.statement.loops, target.indices:
         case [loop], [index] if expression_text(index) == loop.counter:
             outer = Printer(site.within(0), hoisting=False)
@@ -128,7 +131,7 @@ def _piece(site: Site) -> Parameter:
             return Parameter(name, target.name, cells, declaration, copies)
     positions = np.stack(np.unravel_index(cells, shape or (1,)), axis=1) + 1
     table = symbols.add(f"{name}_at", positions, whole=True, sizes=[count, str(len(shape) or 1)])
-    row = symbols.names.fresh("cell")
+    row = symbols.names.counter("cell")
     indices = ", ".join(f"{table}[{row}, {axis + 1}]" for axis in range(len(shape)))
     copy = site.line(f"{own}[{indices}] = {name}[{row}];")
     loop_line = site.line(f"for ({row} in 1:{count})", copy)

@@ -57,6 +57,8 @@ class Printer:
 
     def integer(self, expr: Expr) -> Code:
         match expr:
+            case Call() if not names_in(expr) and not self.site.rank(expr):
+                return self.integer(Number(float(np.round(self.site.constant(expr)))))
             case Call("+" | "-" | "*" as operator, args):
                 left, right = (self._if_integer(arg) for arg in args)
                 if left and right:
@@ -79,7 +81,7 @@ class Printer:
             case Call("+" | "-" | "*", args) if all(map(self._if_integer, args)):
                 return self.integer(expr)
         table = self._table(expr, whole=True) if tabulate else None
-        return table and self.value(table)
+        return self.value(table) if table else None
 
     def integers(self, expr: Expr) -> str:
         """An `array[] int`."""
@@ -87,8 +89,8 @@ class Printer:
             assert expr.first and expr.last
             first, last = (self.integer(end).text for end in (expr.first, expr.last))
             return f"linspaced_int_array(max(0, {last} - ({first}) + 1), {first}, {last})"
-        if isinstance(expr, Ref) and expr.name in self.symbols.integers:
-            if self.site.rank(expr) == 1:
+        match expr:
+            case Ref(name) if name in self.symbols.integers and self.site.rank(expr) == 1:
                 return references.part(self, expr)
         return f"floor_to_ints({self.at(expr, 1).text})"
 

@@ -1,6 +1,7 @@
 """A whole Stan program, and the way between its parameters and the model's cells."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cache
 from importlib import resources
@@ -13,12 +14,15 @@ from bayesrun.analysis.variables import Role
 from bayesrun.arrays import Array
 from bayesrun.catalog import stan_functions
 from bayesrun.engines.job import Program
-from bayesrun.errors import Place
+from bayesrun.errors import ModelError, Place
 from bayesrun.render.stan import recursion, statements
 from bayesrun.render.stan.code import Line
+from bayesrun.render.stan.inlining import inlined, needed_for
 from bayesrun.render.stan.parameters import Parameter, parameters
+from bayesrun.render.stan.reporting import with_report
 from bayesrun.render.stan.site import Site
 from bayesrun.render.stan.symbols import Symbols, words_in
+from bayesrun.render.stan.vectorised import fastest
 from bayesrun.spec.expressions import Expr, Ref, substitute
 from bayesrun.spec.statements import Deterministic, Loop, Statement
 
@@ -61,19 +65,36 @@ class StanProgram:
 
 
 def stan_program(model: Bound, report: Bound | None = None) -> StanProgram:
-    """The program for a pruned model, or a ModelError for a statement that Stan cannot run."""
-    symbols = Symbols(model)
+    """The program for a pruned model, or a ModelError for a statement that Stan cannot run.
+
+    Given the model as it was written, the program also reports what it can of its variables.
+    """
     with np.errstate(all="ignore"):
-        sites = [
-            Site(symbols, _unshadowed(statement, symbols), blocks[0].role)
-            for statement in model.spec.statements
-            if (blocks := model.blocks_of(statement))
-        ]
-        declared = parameters([site for site in sites if site.role == Role.FREE])
-        body = _model_block(symbols, sites, declared)
-    blocks_of_lines = {"parameters": [p.declaration for p in declared], "model": body}
-    data_lines, data = symbols.data_block([*blocks_of_lines["parameters"], *body])
-    source, places = _fill_template({"data": data_lines, **blocks_of_lines})
+        if report is not None:
+            with suppress(ModelError):  # Stan may be able to run the model, but not the report.
+                return _program(*with_report(model, report))
+        return _program(model, [])
+
+
+def _program(model: Bound, shown: Sequence[str]) -> StanProgram:
+    symbols = Symbols(model)
+    sites = [
+        Site(symbols, _unshadowed(statement, symbols), blocks[0].role, blocks[0].name or "term")
+        for statement in model.spec.statements
+        if (blocks := model.blocks_of(statement))
+    ]
+    declared = parameters([site for site in sites if site.role == Role.FREE])
+    derived = [
+        s for s in sites if isinstance(s.statement, Deterministic) and s.subject in symbols.unknown
+    ]
+    densities = [site for site in sites if not isinstance(site.statement, Deterministic)]
+    sections = {
+        "parameters": [parameter.declaration for parameter in declared],
+        "model": _model_block(symbols, declared, derived, densities),
+        "generated quantities": _report_block(symbols, declared, derived, shown),
+    }
+    data_lines, data = symbols.data_block([line for lines in sections.values() for line in lines])
+    source, places = _fill_template({"data": data_lines, **sections})
     pieces = {parameter.name: parameter.variable for parameter in declared if parameter.assembly}
     outputs = tuple(parameter.name for parameter in declared)
     names = symbols.names.renamed | pieces
@@ -81,26 +102,46 @@ def stan_program(model: Bound, report: Bound | None = None) -> StanProgram:
     return StanProgram(program, declared, {n: v.size for n, v in model.variables.items()})
 
 
-def _model_block(symbols: Symbols, sites: list[Site], declared: list[Parameter]) -> list[Line]:
-    derived = [site for site in sites if isinstance(site.statement, Deterministic)]
-    terms = [term for site in sites if site not in derived for term in statements.terms(site)]
-    lines = list(recursion.in_order(derived, statements.looped))
-    lines += [line for term in terms for line in statements.looped(term)]
-    return [*_locals(symbols, declared, words_in(lines)), *lines]
+def _model_block(
+    symbols: Symbols, declared: list[Parameter], derived: list[Site], densities: list[Site]
+) -> list[Line]:
+    terms = [term for site in densities for term in statements.terms(site)]
+    derived, terms = inlined(derived, terms)
+    lines = list(recursion.in_order(derived, fastest))
+    lines += [line for term in terms for line in fastest(term)]
+    used = _locals(symbols, declared, words_in(lines))
+    return [*(_local(symbols, name) for name in used), *_assembly(declared, used), *lines]
 
 
-def _locals(symbols: Symbols, declared: Sequence[Parameter], words: set[str]) -> Iterator[Line]:
-    """The variables in use that are not parameters, with their known and free cells filled."""
+def _report_block(
+    symbols: Symbols, declared: list[Parameter], derived: list[Site], shown: Sequence[str]
+) -> list[Line]:
+    outputs = _locals(symbols, declared, {symbols.names[name] for name in shown})
+    if not outputs:
+        return []
+    lines = list(recursion.in_order(needed_for(outputs, derived), fastest))
+    hidden = [name for name in _locals(symbols, declared, words_in(lines)) if name not in outputs]
+    body = [*(_local(symbols, name) for name in hidden), *_assembly(declared, outputs + hidden)]
+    return [*(_local(symbols, name) for name in outputs), Line("", body=[*body, *lines])]
+
+
+def _locals(symbols: Symbols, declared: Sequence[Parameter], words: set[str]) -> list[str]:
+    """Those of the words that are unknown variables, but not parameters."""
     whole = {parameter.variable for parameter in declared if not parameter.assembly}
-    for name, variable in symbols.bound.variables.items():
-        if name not in symbols.unknown or name in whole or symbols.names[name] not in words:
-            continue
-        start = ""
-        if variable.known.any():
-            known = variable.value.reshape(variable.shape)
-            start = f" = {symbols.add(f'{name}_known', known, sizes=symbols.sizes(name))}"
-        yield Line(f"{symbols.type_of(name)} {symbols.names[name]}{start};")
-        yield from (line for piece in declared if piece.variable == name for line in piece.assembly)
+    unknown = (name for name in symbols.bound.variables if name in symbols.unknown)
+    return [name for name in unknown if name not in whole and symbols.names[name] in words]
+
+
+def _local(symbols: Symbols, name: str) -> Line:
+    variable, start = symbols.variables[name], ""
+    if variable.known.any():
+        known, sizes = variable.value.reshape(variable.shape), symbols.sizes(name)
+        start = f" = {symbols.add(f'{name}_known', known, sizes=sizes, key=('known', name))}"
+    return Line(f"{symbols.type_of(name)} {symbols.names[name]}{start};")
+
+
+def _assembly(declared: Sequence[Parameter], names: Sequence[str]) -> list[Line]:
+    return [line for piece in declared if piece.variable in names for line in piece.assembly]
 
 
 def _unshadowed(statement: Statement, symbols: Symbols) -> Statement:

@@ -21,17 +21,23 @@ from bayesrun.spec.statements import Statement
 
 @dataclass(frozen=True, eq=False)
 class Site:
+    """`subject` is the variable that the statement is about."""
+
     symbols: Symbols
     statement: Statement
     role: Role
+    subject: str
 
     @cached_property
     def scope(self) -> Scope:
         """The first counter runs fastest, as it does in a Stan matrix."""
-        scope = unroll(self.statement, self.symbols.variables)
-        if len(scope.counters) > 1:
-            scope = scope.take(np.lexsort(list(scope.counters.values())))
-        return replace(scope, passes=np.arange(len(scope)))
+        loops, scopes = self.statement.loops, self.symbols.scopes
+        if loops not in scopes:
+            scope = unroll(self.statement, self.symbols.variables)
+            if len(scope.counters) > 1:
+                scope = scope.take(np.lexsort(list(scope.counters.values())))
+            scopes[loops] = replace(scope, passes=np.arange(len(scope)))
+        return replace(scopes[loops], place=self.statement.place)
 
     @property
     def loop_order(self) -> Array:
@@ -60,11 +66,6 @@ class Site:
         key = "rows", self.statement.loops
         return self.symbols.add(f"{self.subject}_rows", len(self.scope), whole=True, key=key)
 
-    @property
-    def subject(self) -> str:
-        target = getattr(self.statement, "target", None)
-        return target.name if target else "term"
-
     def with_statement(self, statement: Statement) -> "Site":
         return replace(self, statement=statement)
 
@@ -92,6 +93,39 @@ class Site:
             groups = self.scope.in_groups(lambda rows: rows.term(expr))
             return all(isinstance(term, Fixed) for _, term in groups)
         return all(map(self.is_fixed, children(expr)))
+
+    def is_finite(self, expr: Expr) -> bool:
+        """Whether the fixed numbers in the expression are."""
+        if not self.is_fixed(expr):
+            return isinstance(expr, Ref) or all(map(self.is_finite, children(expr)))
+        terms = self.scope.in_groups(lambda rows: rows.term(expr))
+        return all(np.isfinite(term.evaluate(State({}))).all() for _, term in terms)
+
+    def is_positive(self, expr: Expr) -> bool:
+        """Whether a scalar is above 0, and not merely at least 0, whatever the parameters are."""
+        if self.is_fixed(expr):
+            return not self.rank(expr) and bool((self.column(expr) > 0).all())
+        match expr:
+            case Ref(name):
+                return self._is_inside(name, 0, np.inf)
+            case Call("exp" | "ilogit", (operand,)):
+                return self.is_finite(operand)
+            case Call("+" | "*" | "/" | "sqrt" | "square" | "inv_sqrt", args):
+                return all(map(self.is_positive, args))
+            case Call("pow", (base, _)):
+                return self.is_positive(base)
+        return False
+
+    def is_proper_fraction(self, expr: Expr) -> bool:
+        if self.is_fixed(expr):
+            return self.is_positive(expr) and self.is_positive(1 - expr)
+        return isinstance(expr, Ref) and self._is_inside(expr.name, 0, 1)
+
+    def _is_inside(self, name: str, lower: float, upper: float) -> bool:
+        """A continuous parameter never reaches the ends of its range."""
+        low, high = self.symbols.values.range(Ref(name))
+        free = self.symbols.variables[name].has(Role.FREE, Role.UNDEFINED).all()
+        return bool(free and low >= lower and high <= upper)
 
     def shapes(self, *exprs: Expr) -> list[list[tuple[int, ...]]]:
         """The expressions' shapes, for each group of rows in which they are the same."""
@@ -128,6 +162,11 @@ class Site:
         """The cells that a reference names, as (rows, *own shape) for each group of rows."""
         groups = self.scope.in_groups(lambda rows: rows.locate(ref))
         return [np.broadcast_to(read.cells, (len(rows), *read.shape)) for rows, read in groups]
+
+    def candidates(self, ref: Ref) -> list[Array]:
+        """The same, with every cell that an unknown index might pick."""
+        groups = self.scope.in_groups(lambda rows: rows.locate(ref).candidates)
+        return [np.broadcast_to(cells, (len(rows), cells.shape[1])) for rows, cells in groups]
 
     def cells_by_row(self, ref: Ref) -> Array:
         """Each row's cell, for a reference to a single one."""

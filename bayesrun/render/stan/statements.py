@@ -60,8 +60,8 @@ def one_row(printer: Printer) -> Line:
     match statement:
         case Deterministic(target, value):
             return site.line(references.assignment(printer, target, printer.value(value)))
-        case Factor(LogDensity(value, law)) if is_countable(site, value, law):
-            spelled = densities.stan_law(site, law, guarded=law.name == "dpois")
+        case Factor(LogDensity(value, law)) if densities.is_countable(site, value, law):
+            spelled = densities.stan_law(site, law, guarded=_may_be_zero(site, law))
             if law.name == "ddirch" and site.role == Role.FREE:
                 spelled = replace(spelled, function="dirichlet")
             left = densities.outcome(printer, value, law)
@@ -71,9 +71,6 @@ def one_row(printer: Printer) -> Line:
     return site.line(f"target += {printer.at(statement.value, 0).text};")
 
 
-def is_countable(site: Site, value: Expr, law: Law) -> bool:
-    """Whether the value is whole, if the law needs it to be."""
-    row = DISTRIBUTIONS[law.name]
-    if not row.discrete or row.rank or site.symbols.values.is_whole(value):
-        return True
-    return not densities.may(site, "!=", value, call("round", value))
+def _may_be_zero(site: Site, law: Law) -> bool:
+    """Stan's gradient is NaN for a Poisson count of 0 at a mean of 0."""
+    return law.name == "dpois" and not site.is_positive(law.args[0])

@@ -7,6 +7,7 @@ import numpy as np
 
 from bayesrun.analysis.bound import Bound
 from bayesrun.analysis.laws import parameters_of
+from bayesrun.analysis.scope import Scope
 from bayesrun.analysis.values import Values
 from bayesrun.analysis.variables import Role, Variable
 from bayesrun.arrays import Array
@@ -14,7 +15,7 @@ from bayesrun.catalog import DISTRIBUTIONS
 from bayesrun.render.stan.code import Line, array_of, real_type
 from bayesrun.render.stan.names import Names
 from bayesrun.spec.expressions import Call, Expr, Law, LogDensity, Number, Ref, Span, walk
-from bayesrun.spec.statements import Factor, Statement, Stochastic
+from bayesrun.spec.statements import Factor, Loop, Statement, Stochastic
 
 _WORD = re.compile(r"\b[A-Za-z]\w*")
 
@@ -38,6 +39,9 @@ class Symbols:
         for statement in statements:
             for name, axis, end in _axis_ends(statement):
                 self._ends.setdefault((name, axis), []).append(end)
+        self.scopes: dict[tuple[Loop, ...], Scope] = {}
+        # The parameters that hold, row for row, what a reference names within some loops.
+        self.pieces: dict[tuple[Ref, tuple[Loop, ...]], str] = {}
         self._sizes: dict[str, list[str]] = {}
         self._notes: dict[str, str] = {}
         self._added: dict[Hashable, str] = {}

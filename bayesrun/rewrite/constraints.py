@@ -1,0 +1,232 @@
+"""Inequalities as limits on single free cells, matched with the rows that define those cells."""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from bayesrun.analysis.blocks import Block
+from bayesrun.analysis.bound import Bound
+from bayesrun.analysis.scope import group_rows
+from bayesrun.analysis.values import support_ends
+from bayesrun.analysis.variables import Role, State
+from bayesrun.arrays import Array
+from bayesrun.rewrite.draft import Draft
+from bayesrun.rewrite.inline import Inliner
+from bayesrun.rewrite.refusal import refusal
+from bayesrun.rewrite.table import Table
+from bayesrun.spec.expressions import Call, Expr, Law, LogDensity, Number, Ref, call, substitute
+from bayesrun.spec.statements import Loop, Stochastic
+
+_MOST_UNKNOWN_LIMITS = 20  # on one cell
+
+
+@dataclass(frozen=True, eq=False)
+class Limit:
+    """Each row of the table bounds one cell of a variable, by the table's one expression."""
+
+    name: str
+    cells: Array
+    upper: bool
+    table: Table
+
+    def take(self, rows: Array) -> "Limit":
+        return replace(self, cells=self.cells[rows], table=self.table.take(rows))
+
+
+@dataclass(frozen=True, eq=False)
+class Limited:
+    """Rows of a `~` with the same kinds of limit. Their expressions run within `loops`."""
+
+    loops: tuple[Loop, ...]
+    target: Ref
+    law: Law
+    lowers: list[Expr]
+    uppers: list[Expr]
+
+    def law_within(self) -> Law:
+        """The law, truncated to the limits as well."""
+        own = ([end] if end else [] for end in (self.law.lower, self.law.upper))
+        lower, upper = tightest(next(own) + self.lowers, next(own) + self.uppers)
+        return replace(self.law, lower=lower, upper=upper)
+
+
+def tightest(lowers: Sequence[Expr], uppers: Sequence[Expr]) -> tuple[Expr | None, Expr | None]:
+    def extreme(function: str, ends: Sequence[Expr], none: float) -> Expr | None:
+        ends = [end for end in dict.fromkeys(ends) if end != Number(none)]
+        numbers = [end.value for end in ends if isinstance(end, Number)]
+        if len(ends) > 1 and len(numbers) == len(ends):
+            return Number(max(numbers) if function == "max" else min(numbers))
+        return call(function, *ends) if len(ends) > 1 else next(iter(ends), None)
+
+    return extreme("max", lowers, -math.inf), extreme("min", uppers, math.inf)
+
+
+def known_rows(table: Table, expr: Expr) -> Array:
+    """A mask of the rows in which the data settle the expression."""
+    known = np.ones(len(table), bool)
+    for name, cells in table.scope.term(expr).reads():
+        known &= table.scope.variables[name].known[cells].all(1)
+    return known
+
+
+def limits_of(bound: Bound, table: Table) -> list[Limit] | None:
+    """For a table of pairs `(low, high)` that must rise: limits that say so, if there are any."""
+    limits = []
+    for rows in group_rows(
+        known_rows(table, table.exprs[0]) + 2 * known_rows(table, table.exprs[1])
+    ):
+        part = table.take(rows)
+        if all(map(part.is_settled, part.exprs)):
+            if (part.values(part.exprs[0]) > part.values(part.exprs[1])).any():
+                return None
+        elif limit := _either_way(part):
+            limits.append(limit)
+        else:
+            derived = {n: bound.variables[n].has(Role.DERIVED) for n in bound.variables}
+            for opened in Inliner(bound, derived).open(part):
+                if not (limit := _either_way(opened)):
+                    return None
+                limits.append(limit)
+    return limits
+
+
+def _either_way(table: Table) -> Limit | None:
+    """`tags[0]` says which side had better take the limit: 0 the low one, 1 the high one."""
+    low, high = table.exprs
+    ways = [(low, high, True), (high, low, False)]
+    ways = ways[::-1] if table.tags[0][0] else ways
+    return next(filter(None, (_solved(table, *way) for way in ways)), None)
+
+
+def _solved(table: Table, subject: Expr, end: Expr, upper: bool) -> Limit | None:
+    match subject:
+        case Ref(name) if name not in table.scope.counters:
+            read = table.scope.locate(subject)
+            role = table.scope.variables[name].role[read.cells]
+            if read.picks or math.prod(read.shape) > 1 or (role != Role.FREE).any():
+                return None
+            cells = np.broadcast_to(read.cells.ravel(), len(table))
+            return Limit(name, cells, upper, table.holding(end))
+        case Call("+", (a, b)):
+            return _solved(table, a, end - b, upper) or _solved(table, b, end - a, upper)
+        case Call("-", (a, b)):
+            return _solved(table, a, end + b, upper) or _solved(table, b, a - end, not upper)
+        case Call("neg", (a,)):
+            return _solved(table, a, -end, not upper)
+        case Call("*", (Number(factor), a) | (a, Number(factor))) if factor:
+            return _solved(table, a, end / factor, upper == (factor > 0))
+        case Call("/", (a, Number(divisor))) if divisor:
+            return _solved(table, a, end * divisor, upper == (divisor > 0))
+    return None
+
+
+def limited(draft: Draft, block: Block, rows: Array, limits: Sequence[Limit]) -> Iterator[Limited]:
+    """Some rows of a scalar `~` with the limits on their cells. No end is ever infinite."""
+    statement = block.statement
+    assert isinstance(statement, Stochastic)
+    whole = Table.of(block, LogDensity(statement.target, statement.law)).take(rows)
+    layers = list(_layers(block, [limit for limit in limits if limit.name == block.name]))
+    places = [_places(block, layer)[block.cells.ravel()[rows]] for layer in layers]
+    own = [np.isinf(_known_values(whole, end)) for end in _own_ends(whole)]
+    kinds = np.unique(np.stack([*own, *(at >= 0 for at in places)]), axis=1, return_inverse=True)
+    for group in group_rows(kinds[1].ravel()):
+        table = _without_infinite_truncation(whole.take(group))
+        sides = []
+        for layer, at in zip(layers, places, strict=True):
+            if at[group[0]] >= 0:
+                table = _joined(table, layer.table.take(at[group]))
+                sides.append(layer.upper)
+        loops, (density, *ends) = _installed(draft, block, table)
+        assert isinstance(density, LogDensity) and isinstance(density.value, Ref)
+        lowers, uppers = (
+            [end for end, side in zip(ends, sides, strict=True) if side == upper]
+            for upper in (False, True)
+        )
+        yield Limited(loops, density.value, density.law, lowers, uppers)
+
+
+def _law(table: Table) -> Law:
+    density = table.exprs[0]
+    assert isinstance(density, LogDensity)
+    return density.law
+
+
+def _own_ends(table: Table) -> list[Expr]:
+    law = _law(table)
+    return [law.lower or Number(0), law.upper or Number(0)]
+
+
+def _known_values(table: Table, expr: Expr) -> Array:
+    """Each row's value, or NaN where the data do not settle it."""
+    values = table.scope.term(expr).evaluate(State(table.scope.variables))
+    return np.broadcast_to(values.ravel(), len(table))
+
+
+def _without_infinite_truncation(table: Table) -> Table:
+    law, density = _law(table), table.exprs[0]
+    assert isinstance(density, LogDensity)
+    lower, upper = (
+        None if end and np.isinf(_known_values(table, end)[0]) else end
+        for end in (law.lower, law.upper)
+    )
+    return table.holding(replace(density, law=replace(law, lower=lower, upper=upper)))
+
+
+def _layers(block: Block, limits: Sequence[Limit]) -> Iterator[Limit]:
+    """The limits in sets that name no cell twice. Those that the data settle are merged."""
+    size = block.scope.variables[block.name].size
+    for upper, combine, none in ((False, np.maximum, -np.inf), (True, np.minimum, np.inf)):
+        ends = np.full(size, none)
+        for limit in (limit for limit in limits if limit.upper == upper):
+            known = known_rows(limit.table, limit.table.exprs[0])
+            values = _known_values(limit.table, limit.table.exprs[0])
+            combine.at(ends, limit.cells[known], values[known])
+            yield from _distinct(block, limit, np.flatnonzero(~known))
+        if len(cells := np.flatnonzero(ends != none)):
+            empty = Table(replace(block.scope, counters={}, passes=cells), ())
+            table, column = empty.with_column("upper" if upper else "lower", ends[cells])
+            yield Limit(block.name, cells, upper, table.holding(column))
+
+
+def _distinct(block: Block, limit: Limit, rows: Array) -> Iterator[Limit]:
+    if len(rows) and np.bincount(limit.cells[rows]).max() > _MOST_UNKNOWN_LIMITS:
+        raise refusal(limit.table.scope.place, f"too many unknowns bound one cell of {block.name}")
+    while len(rows):
+        first = np.unique(limit.cells[rows], return_index=True)[1]
+        yield limit.take(rows[first])
+        rows = np.delete(rows, first)
+
+
+def _places(block: Block, layer: Limit) -> Array:
+    places = np.full(block.scope.variables[block.name].size, -1)
+    places[layer.cells] = np.arange(len(layer.cells))
+    return places
+
+
+def _joined(table: Table, other: Table) -> Table:
+    """Side by side, row for row."""
+    columns: dict[str, Expr] = {}
+    for name, values in other.columns.items():
+        table, columns[name] = table.with_column(name.partition("#")[0], values)
+    return table.holding(*table.exprs, *(substitute(expr, columns) for expr in other.exprs))
+
+
+def _installed(
+    draft: Draft, block: Block, table: Table
+) -> tuple[tuple[Loop, ...], tuple[Expr, ...]]:
+    draft.keep_shape(block.name)
+    if block.statement.loops:
+        loop, exprs = table.settled().install(draft, block.name)
+        return (loop,), exprs
+    singles: dict[str, Expr] = {
+        name: Ref(draft.add_data(f"{block.name}_{name.partition('#')[0]}", values[0]))
+        for name, values in table.columns.items()
+    }
+    return (), tuple(substitute(expr, singles) for expr in table.exprs)
+
+
+def ends_of(rows: Limited) -> tuple[Expr | None, Expr | None]:
+    """The tightest of the law's own ends and the limits."""
+    return tightest(*support_ends(rows.law_within()))
