@@ -45,7 +45,7 @@ def write(
     file.write(attachment)
     file.write(len(attachment).to_bytes(_SIZE_BYTES, "little"))
     file.seek(0)
-    checksum = hashlib.file_digest(file, "sha256")  # type: ignore[arg-type]
+    checksum = hashlib.file_digest(file, "sha256")  # type: ignore[call-overload]
     checksum.update(footer)
     file.seek(0, io.SEEK_END)
     file.write(checksum.digest() + footer)

@@ -1,0 +1,1 @@
+"""Many fits in one call, and the simulation studies that are built on it."""
