@@ -2,42 +2,22 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from bayesrun.arrays import Array
-from bayesrun.engines.job import Chains, Program
-from bayesrun.engines.stan.interface import Interface, read_interface
-from bayesrun.errors import DataError, ModelError, Place, did_you_mean
+from bayesrun.engines.job import Chains
+from bayesrun.errors import ModelError
 from bayesrun.fitting.plan import Point, Segment
 from bayesrun.fitting.settings import Settings
+from bayesrun.fitting.stan_data import bind_stan_data
+from bayesrun.fitting.stan_text import StanText
 from bayesrun.fitting.tuning import WARMUP
-from bayesrun.inputs.entry import Entry
 from bayesrun.inputs.sources import read_data
 from bayesrun.problem.problem import MAX_SHOWN_CELLS
 from bayesrun.results.draws import layout_of
 from bayesrun.results.layout import Layout
-
-
-@dataclass(frozen=True)
-class StanText:
-    source: str
-    file: str = "model.stan"
-
-    @property
-    def name(self) -> str:
-        return self.file.removesuffix(".stan")
-
-    def program(self, data: Mapping[str, Array]) -> Program:
-        lines = enumerate(self.source.split("\n"), 1)
-        places = {number: Place(self.file, number, line.strip()) for number, line in lines}
-        return Program(self.source, data, None, places=places)
-
-    @cached_property
-    def interface(self) -> Interface:
-        return read_interface(self.program({}))
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,13 +30,8 @@ class StanProblem:
 
     @classmethod
     def pose(cls, text: StanText, data: Any) -> "StanProblem":
-        entries, wanted = read_data(data), text.interface.inputs
-        missing = [
-            f"{name}. {did_you_mean(name, entries)}" for name in wanted if name not in entries
-        ]
-        if missing:
-            raise DataError("\n".join(f"{text.file} needs data for {m.strip()}" for m in missing))
-        return cls(text, {name: _typed(entries[name], *kind) for name, kind in wanted.items()})
+        values, notes = bind_stan_data(text, read_data(data))
+        return cls(text, values, tuple(notes))
 
     @property
     def name(self) -> str:
@@ -67,22 +42,6 @@ class StanProblem:
         return [
             n for n, own in layouts.items() if n in parameters or own.shown.size <= MAX_SHOWN_CELLS
         ]
-
-
-def _typed(entry: Entry, whole: bool, rank: int) -> Array:
-    values = entry.codes(entry.levels()) if whole and entry.holds_labels else entry.numbers()
-    if (missing := np.isnan(values)).any():
-        raise DataError(
-            f"{entry.cell_name(missing)} is missing, and Stan takes no missing data.\n"
-            "Leave that row out, or write the model in BUGS or Python, where outcomes are imputed."
-        )
-    if whole and (fractional := values != np.round(values)).any():
-        raise DataError(
-            f"{entry.cell_name(fractional)} is {values[fractional][0]:g}, but the program "
-            "declares it int.\nCorrect the value or the declaration."
-        )
-    values = values.reshape((1,) * rank) if values.size == 1 else values
-    return values.astype(np.int64) if whole else values
 
 
 class Handwritten:
@@ -117,11 +76,6 @@ class Handwritten:
 
     def read(self, chains: Chains, draws: int, seed: tuple[int, ...]) -> Segment:
         count = len(self._inits)
-        for name, values in chains.values.items():
-            if values.dtype.kind != "f":
-                raise ModelError(
-                    f"{name} is complex or a tuple.\nReturn its parts as real variables."
-                )
         flat = {name: v.reshape(count * draws, -1) for name, v in chains.values.items() if v.size}
         layouts = {name: layout_of(name, chains.values[name]) for name in flat}
         judged = {
@@ -134,6 +88,5 @@ class Handwritten:
 
 def _structural(values: Array) -> Array:
     """The zeros and ones that types such as cholesky_factor_corr hold in every draw."""
-    return np.asarray(
-        (values == 0).all(axis=(0, 1)) | np.isclose(values, 1, 0, 1e-12).all(axis=(0, 1))
-    )
+    fixed = (values == 0).all(axis=(0, 1)) | np.isclose(values, 1, 0, 1e-12).all(axis=(0, 1))
+    return np.asarray(fixed & (values.ndim > 2))

@@ -106,7 +106,7 @@ class Diagram:
             _draw_arrow(axes, points)
         for node, at, width in zip(self.structure.nodes, placed.centres, self.widths, strict=True):
             _draw_node(axes, node, self._labels[node.name], at, width)
-        low, high = axes.dataLim.min - MARGIN, axes.dataLim.max + MARGIN
+        low, high = axes.dataLim.get_points() + np.array([[-MARGIN], [MARGIN]])
         if lines := _wrapped(self.structure.statements):
             middle, half = (low[1] + high[1]) / 2, len(lines) * LINE_PITCH / 2
             left = high[0] + MARGIN

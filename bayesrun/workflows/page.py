@@ -18,6 +18,7 @@ from typing import TYPE_CHECKING, Any
 import jinja2
 
 from bayesrun import __version__
+from bayesrun.storage.atomic import replacing
 
 if TYPE_CHECKING:
     from plotnine import ggplot
@@ -73,6 +74,6 @@ def write_page(template: Path, path: str | PathLike[str], /, title: str, **conte
     )
     html = environment.get_template(template.name).render(context, title=title, version=__version__)
     path = Path(path)
-    path.parent.mkdir(parents=True, exist_ok=True)
-    path.write_text(html, encoding="utf-8")
+    with replacing(path) as file:
+        file.write(html.encode())
     return path

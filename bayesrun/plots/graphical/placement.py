@@ -86,7 +86,7 @@ def _points(text: str) -> Array:
 
 
 def _draft(graph: pygraphviz.AGraph, boxes: Sequence[Box]) -> Array:
-    clusters = {(): graph}
+    clusters: dict[tuple[Box, ...], pygraphviz.AGraph] = {(): graph}
     for i in range(len(graph)):
         path = _boxes_around(i, boxes)
         for depth in range(1, len(path) + 1):
@@ -170,7 +170,7 @@ def _across(
     count = len(order)
     unit = np.eye(count + 2 * len(boxes))
     sides = count + np.arange(2 * len(boxes)).reshape(-1, 2)
-    gaps = [
+    gaps: list[tuple[int, int, float]] = [
         (left, right, w + PADDING * 2) for (left, right), w in zip(sides, captions, strict=True)
     ]
     gaps += _gaps(order, boxes, sides, rows, np.divide(widths, 2))
@@ -201,8 +201,9 @@ def _gaps(
     for a, b in combinations(range(len(boxes)), 2):
         if boxes[a].members & boxes[b].members:
             left, right = sides[[a, b]].T
-            yield *(left if spans[a][0] <= spans[b][0] else left[::-1]), PADDING
-            yield *(right[::-1] if spans[a][1] >= spans[b][1] else right), PADDING
+            left = left if spans[a][0] <= spans[b][0] else left[::-1]
+            right = right[::-1] if spans[a][1] >= spans[b][1] else right
+            yield from ((left[0], left[1], PADDING), (right[0], right[1], PADDING))
         elif set(heights[a]) & set(heights[b]):
             first, second = (a, b) if spans[a] < spans[b] else (b, a)
             yield sides[first, 1], sides[second, 0], PADDING
