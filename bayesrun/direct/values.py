@@ -1,6 +1,6 @@
 """Values that a user gives to a model's unknowns."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
