@@ -118,22 +118,34 @@ class _Checker:
         if settled.any():
             impossible = ~np.isfinite(self.law.log_density(self.value)) & settled
             self._refuse(impossible, "{value}, which is impossible under {law}", cure)
-        if not self.terms.distribution.discrete and not settled.all():
+        if settled.all():
+            return
+        row, unsettled = self.terms.distribution, self.observed & ~self.settled
+        if row.space in ("counts", "simplex"):
+            cure = (
+                "Counts must add up to their total, and proportions must be positive and sum to 1."
+            )
+            problem = "{value}, which is impossible under {law}"
+            self._refuse(~self._finite_in_trials() & unsettled, problem, cure)
+        elif not (row.discrete or row.rank) and (on_edge := self._on_a_fixed_end()).any():
             cure = "Move it just inside, or give such values a part of the model of their own."
             problem = "{value}, on the edge of {law}, where the density is zero or infinite"
-            self._refuse(self._singular() & ~settled, problem, cure)
+            self._refuse(on_edge & ~self._finite_in_trials() & unsettled, problem, cure)
 
-    def _singular(self) -> Array:
-        """Values on a fixed end of the support whose density is not finite for a trial argument."""
+    def _on_a_fixed_end(self) -> Array:
         row = self.terms.distribution
         symbols = [Ref(parameter.name) for parameter in row.parameters]
         ends = [end(*symbols) for end in (row.lower, row.upper) if end]
-        on_edge = np.isin(self.value, [end for end in ends if not isinstance(end, Expr)])
-        if row.rank or not on_edge.any():
-            return np.zeros((1, 1), bool)
-        trials = (tuple(np.nan_to_num(arg, nan=t) for arg in self.law.args) for t in (0.5, 2.0))
-        finite = [np.isfinite(LawValues(row, args).log_density(self.value)) for args in trials]
-        return on_edge & ~(finite[0] & finite[1])
+        return np.isin(self.value, [end for end in ends if not isinstance(end, Expr)])
+
+    def _finite_in_trials(self) -> Array:
+        """Whether the density is finite with a small and a large value for each unknown."""
+        finite = np.ones((1, 1), bool)
+        for trial in (0.5, 2.0):
+            args = tuple(np.nan_to_num(arg, nan=trial) for arg in self.law.args)
+            law = LawValues(self.terms.distribution, args)
+            finite = finite & (np.isfinite(law.log_density(self.value)) | ~law.valid)
+        return finite
 
     def _refuse(self, wrong: Array, problem: str, cure: str, end: Array | float = 0) -> None:
         if not wrong.any():

@@ -1,6 +1,6 @@
 """Dispersed starting values that have a finite density."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -9,9 +9,10 @@ from bayesrun.analysis.blocks import Block
 from bayesrun.analysis.bound import Bound
 from bayesrun.analysis.laws import LawValues, parameters_of
 from bayesrun.analysis.order import in_order
-from bayesrun.analysis.terms import Fixed
+from bayesrun.analysis.terms import Apply, Fixed, Read
 from bayesrun.analysis.variables import Role, State
 from bayesrun.arrays import Array
+from bayesrun.catalog import FUNCTIONS
 from bayesrun.numeric.evaluate import chunks, compute, row_log_density, start_state
 from bayesrun.numeric.repair import Repair
 from bayesrun.numeric.transform import constrain, unconstrain
@@ -19,7 +20,7 @@ from bayesrun.numeric.transform import constrain, unconstrain
 type Start = dict[str, Array]  # flat cells per variable, NaN where a cell is not free
 
 # Half-widths, on the unconstrained scale, of the window where a vague prior starts.
-_WIDTHS = (1.5, 0.4, 0.05, 5.0)
+_WIDTHS = (1.5, 0.4, 0.05, 1e-4, 5.0)
 # A prior is vague if the window lies inside these tails. Each candidate start takes one.
 _TAILS = np.array([1e-9, 1e-3, 1e-9, 1e-3])
 # A rate or a probability beyond this, on the log or logit scale, can trap a chain for good.
@@ -36,18 +37,43 @@ class _Candidate(NamedTuple):
 def starting_values(bound: Bound, given: Sequence[Start], seed: tuple[int, ...]) -> list[Start]:
     """One start per entry of `given`, which holds any values that the user chose."""
     steps = in_order([b for b in bound.blocks_with(Role.FREE, Role.DERIVED) if b.needed])
+    scales = _predictor_scales(bound)
     with np.errstate(all="ignore"):
         return [
-            _Search(bound, steps, chosen, np.random.default_rng([*seed, chain])).run()
+            _Search(bound, steps, scales, chosen, np.random.default_rng([*seed, chain])).run()
             for chain, chosen in enumerate(given)
         ]
 
 
+def _predictor_scales(bound: Bound) -> dict[str, float]:
+    """For each coefficient, the largest value in the data by which the model multiplies it."""
+    products = {FUNCTIONS[name].evaluate for name in ("*", "inprod", "%*%")}
+    scales: dict[str, float] = {}
+    pending = [(term, 1.0) for block in bound.blocks if block.needed for term in block.terms]
+    while pending:
+        term, scale = pending.pop()
+        if isinstance(term, Read):
+            scales[term.name] = max(scale, scales.get(term.name, 1.0))
+        elif isinstance(term, Apply):
+            for factor in term.args if term.compute in products else ():
+                if isinstance(factor, Fixed):
+                    scale *= np.abs(factor.value).max(initial=1, where=np.isfinite(factor.value))
+            pending += [(arg, scale) for arg in term.args]
+    bounded = {b.name for b in bound.blocks_with(Role.FREE) if b.law and b.law.distribution.lower}
+    return {name: scale for name, scale in scales.items() if name not in bounded}
+
+
 class _Search:
     def __init__(
-        self, bound: Bound, steps: Sequence[Block], chosen: Start, rng: np.random.Generator
+        self,
+        bound: Bound,
+        steps: Sequence[Block],
+        scales: Mapping[str, float],
+        chosen: Start,
+        rng: np.random.Generator,
     ) -> None:
         self.bound, self.steps, self.chosen, self.rng = bound, steps, chosen, rng
+        self.scales = scales
         self.free = bound.names_with(Role.FREE)
         self.tries = max(2, chunks(bound, len(_TAILS))[0].stop)
 
@@ -76,7 +102,8 @@ class _Search:
             if not step.law:
                 compute(step, state)
                 continue
-            values = self._propose(step.law.evaluate(state), len(step), width)
+            own_width = width / self.scales.get(step.name, 1)
+            values = self._propose(step.law.evaluate(state), len(step), own_width)
             if step.name in self.chosen:
                 chosen = self.chosen[step.name][step.cells]
                 values = np.where(np.isnan(chosen), values, chosen)
