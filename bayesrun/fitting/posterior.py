@@ -4,11 +4,13 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any
 
+from bayesrun.errors import ModelError
 from bayesrun.problem.derive import ModelDraws
 from bayesrun.problem.problem import Problem
 
 if TYPE_CHECKING:
-    from bayesrun.checking.criteria import Criterion
+    from bayesrun.checking.criteria import Criterion, Dic
+    from bayesrun.results.datatree import Groups
     from bayesrun.results.draws import Draws
 
 
@@ -38,11 +40,22 @@ class Posterior(ModelDraws):
         return loo(self.problem, self)
 
     def waic(self) -> Criterion:
+        """The widely applicable information criterion."""
         from bayesrun.checking.criteria import waic
 
         return waic(self.problem, self)
 
-    def dic(self) -> Criterion:
+    def dic(self) -> Dic:
+        """The deviance information criterion."""
         from bayesrun.checking.criteria import dic
 
         return dic(self.problem, self)
+
+    def _arviz_groups(self) -> Groups:
+        from bayesrun.checking.groups import arviz_groups
+
+        try:
+            problem = self.problem
+        except ModelError:  # hand-written Stan
+            return super()._arviz_groups()
+        return super()._arviz_groups() | arviz_groups(problem, self, self.seed)

@@ -1,0 +1,1 @@
+"""Predictions, information criteria and evidence, from a problem and draws of its posterior."""

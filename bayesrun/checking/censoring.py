@@ -1,0 +1,138 @@
+"""Values known only to lie in an interval, told apart from constraints on parameters."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from bayesrun.analysis.blocks import Block
+from bayesrun.analysis.bound import Bound
+from bayesrun.analysis.laws import LawValues
+from bayesrun.analysis.terms import Read
+from bayesrun.analysis.variables import Role, State
+from bayesrun.arrays import Array
+from bayesrun.checking.reach import Reach, numbered
+from bayesrun.errors import ModelError
+
+
+@dataclass(frozen=True, eq=False)
+class Censored:
+    """Rows of a `dinterval` or `dround`, and row for row those of the values that it hides.
+
+    If `private`, nothing else depends on the hidden values.
+    """
+
+    record: Block
+    hidden: Block
+    private: bool
+
+    def interval(self, state: State) -> tuple[Array, Array]:
+        """The hidden value is above the first, and at most the second."""
+        assert self.record.law
+        seen = state.variables[self.record.name].value[self.record.cells][None]
+        second = self.record.law.args[1].evaluate(state)
+        if self.record.law.distribution.name == "dround":
+            return seen - 0.5 * 10.0**-second, seen + 0.5 * 10.0**-second
+        cuts = np.pad(second, [(0, 0), (0, 0), (1, 1)], constant_values=(-np.inf, np.inf))
+        cuts = np.broadcast_to(cuts, (len(cuts), len(self.record), cuts.shape[2]))
+        rows, below = np.arange(len(self.record)), seen[0].astype(np.intp)
+        return cuts[:, rows, below], cuts[:, rows, below + 1]
+
+
+def log_probability(censored: Sequence[Censored], hidden: Block, state: State) -> Array:
+    """Of each row's value lying where its records put it, as (draws, rows)."""
+    assert hidden.law
+    lower, upper = _intervals(censored, hidden, state)
+    law = hidden.law.evaluate(state)
+    if law.distribution.log_cdf is None:
+        problem = f"{hidden.name} is censored, and {law.distribution.name} has no known cdf."
+        raise ModelError(hidden.scope.place.explain(problem, "Use another distribution for it."))
+    if law.distribution.discrete:
+        lower = np.floor(lower) + 1
+    whole: Array | float = 0.0
+    if law.truncation:
+        lower, upper = np.maximum(lower, law.truncation[0]), np.minimum(upper, law.truncation[1])
+        whole = law._log_mass
+    result = LawValues(law.distribution, law.args, (lower, upper))._log_mass - whole
+    result = np.where(law.valid & ~np.isnan(result), result, -np.inf)
+    return np.broadcast_to(result, (state.draws, len(hidden)))
+
+
+def is_observable(block: Block) -> bool:
+    """Whether it is a function that stands after `~`, so that its density is 0 or 1."""
+    return block.law is not None and block.law.distribution.observable
+
+
+def find_censored(bound: Bound, ordered: tuple[str, ...]) -> tuple[list[Censored], list[Block]]:
+    """The censored rows, and the other observed rows of observable functions.
+
+    A hidden value counts as censored if only its records depend on it, or if other values of its
+    variable are observed.
+    """
+    records = [block for block in bound.blocks_with(Role.OBSERVED) if is_observable(block)]
+    if not records:
+        return [], []
+    others = [b for b in bound.blocks_with(Role.OBSERVED, Role.FREE) if not is_observable(b)]
+    used = Reach(bound, numbered(others), bound.blocks_with(Role.DERIVED))
+    censored, rest = [], []
+    for record in records:
+        left, read = np.ones(len(record), bool), _hidden_read(record)
+        if read is not None and read.name not in ordered:
+            cells = np.broadcast_to(read.cells, len(record))
+            private = ~used.reached(read.name)[cells]
+            among_data = bound.variables[read.name].has(Role.OBSERVED).any()
+            for kind, wanted in ((True, private), (False, ~private & among_data)):
+                for rows, hidden in _defining(bound, read.name, cells, wanted):
+                    censored.append(Censored(record.take(rows), hidden, kind))
+                    left[rows] = False
+        if left.any():
+            rest.append(record.take(np.flatnonzero(left)))
+    return censored, rest
+
+
+def _hidden_read(record: Block) -> Read | None:
+    assert record.law
+    value = record.law.args[0]
+    bounds_it = record.law.distribution.name in ("dinterval", "dround")
+    return value if bounds_it and isinstance(value, Read) and not value.picks else None
+
+
+def _defining(bound: Bound, name: str, cells: Array, wanted: Array) -> list[tuple[Array, Block]]:
+    """For each free block of scalars: which of the wanted cells it defines, and its rows for them."""
+    found = []
+    for block in bound.blocks_with(Role.FREE):
+        if block.name == name and block.law and not block.law.shape and not is_observable(block):
+            row_of = np.full(bound.variables[name].size, -1)
+            row_of[block.cells] = np.arange(len(block))
+            if len(rows := np.flatnonzero(wanted & (row_of[cells] >= 0))):
+                own = row_of[cells[rows]]
+                scope, law = block.scope.take(own), block.law.take(own)
+                found.append((rows, replace(block, scope=scope, cells=block.cells[own], law=law)))
+    return found
+
+
+def _intervals(censored: Sequence[Censored], hidden: Block, state: State) -> tuple[Array, Array]:
+    """Where all the records together put each row of `hidden`."""
+    row_of = np.full(state.variables[hidden.name].size, -1)
+    row_of[hidden.cells] = np.arange(len(hidden))
+    ends = np.full((2, len(hidden), state.draws), np.array([-np.inf, np.inf])[:, None, None])
+    for each in censored:
+        if each.hidden.name == hidden.name and (rows := row_of[each.hidden.cells]).max() >= 0:
+            for keep, end, own in zip(
+                (np.maximum, np.minimum), ends, each.interval(state), strict=True
+            ):
+                keep.at(end, rows[rows >= 0], own.T[rows >= 0])
+    return ends[0].T, ends[1].T
+
+
+def hidden_blocks(bound: Bound, censored: Sequence[Censored]) -> tuple[list[Block], list[Block]]:
+    """The free rows that are among the censored, once each, and those that are not."""
+    hidden: list[Block] = []
+    others: list[Block] = []
+    for block in bound.blocks_with(Role.FREE):
+        cells = [each.hidden.cells for each in censored if each.hidden.name == block.name]
+        among = np.isin(block.flat_cells[:, 0], np.concatenate([[], *cells]))
+        for group, mask in ((hidden, among), (others, ~among)):
+            if mask.any():
+                group.append(block.take(np.flatnonzero(mask)))
+    return hidden, others
