@@ -25,7 +25,8 @@ IDIOMS = parse_model("""model {
   for (i in 2:N) { level[i] <- 0.5 * lagged[i]  lagged[i] <- level[i - 1] + x[i] }
   effect[1] <- 0
   for (j in 2:G) { effect[j] ~ dnorm(0, 1) }
-  for (j in 1:G) { running[j] <- sum(effect[1:j])  for (k in j:G) { gap[j, k] <- effect[k] - effect[j] } }
+  for (j in 1:G) { running[j] <- sum(effect[1:j]) }
+  for (j in 1:G) { for (k in j:G) { gap[j, k] <- effect[k] - effect[j] } }
   for (k in 1:2) { shift[k] ~ dnorm(0, 1) T(-1, ) }
   for (i in c(2, 4)) { picked[i] <- table[z[i], g[i]] * a }
   w[1:2] ~ ddirch(c(1, 2))

@@ -151,7 +151,8 @@ def test_one_chain_raises_no_false_alarm():
 @allow_short
 def test_divergences_get_a_reported_retry_unless_the_user_chose_the_setting():
     funnel = br.Model.from_jags(
-        "model { s ~ dexp(1)  for (j in 1:6) { u[j] ~ dnorm(0, pow(s, -2))  y[j] ~ dnorm(u[j], 0.1) } }"
+        "model { s ~ dexp(1)"
+        "for (j in 1:6) { u[j] ~ dnorm(0, pow(s, -2))  y[j] ~ dnorm(u[j], 0.1) } }"
     )
     options = {"backend": "stan", "optimize": False, "draws": 500, "seed": 1}
     assert "run again with adapt_delta=0.95" in " ".join(

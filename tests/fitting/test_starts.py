@@ -25,7 +25,8 @@ HARD = {
     ),
     "multi-state": (
         """s ~ dunif(0, 1)  p ~ dunif(0, 1)
-        move[1, 1:3] <- c(s / 2, s / 2, 1 - s)  move[2, 1:3] <- move[1, ]  move[3, 1:3] <- c(0, 0, 1)
+        move[1, 1:3] <- c(s / 2, s / 2, 1 - s)  move[2, 1:3] <- move[1, ]
+        move[3, 1:3] <- c(0, 0, 1)
         see[1, 1:3] <- c(p, 0, 1 - p)  see[2, 1:3] <- c(0, p, 1 - p)  see[3, 1:3] <- c(0, 0, 1)
         for (i in 1:60) { z[i, 1] <- 1  for (t in 2:12) {
           z[i, t] ~ dcat(move[z[i, t - 1], ])  y[i, t] ~ dcat(see[z[i, t], ]) } }""",
@@ -60,7 +61,8 @@ HARD = {
         {"y": [0, 1, 0, 1], "x": [1e5, 2e5, 3e5, 4e5]},
     ),
     "vague hierarchy": (
-        "tau ~ dgamma(0.001, 0.001)  for (i in 1:3) { u[i] ~ dnorm(0, tau)  y[i] ~ dpois(exp(u[i])) }",
+        "tau ~ dgamma(0.001, 0.001)"
+        "for (i in 1:3) { u[i] ~ dnorm(0, tau)  y[i] ~ dpois(exp(u[i])) }",
         {"y": [0, 5, 80]},
     ),
 }
