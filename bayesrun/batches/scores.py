@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from bayesrun.analysis.variables import Role
+from bayesrun.checking.criteria import CRITERIA
 from bayesrun.errors import BayesrunError, DataError, ModelError
 from bayesrun.inputs.labels import listed
 from bayesrun.storage.identity import digest
@@ -18,8 +19,6 @@ if TYPE_CHECKING:
     from pandas import DataFrame
 
     from bayesrun.fitting.fit import Fit
-
-CRITERIA = ("loo", "waic", "dic")
 
 type Score = dict[str, Any]
 
