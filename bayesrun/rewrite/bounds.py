@@ -5,7 +5,6 @@ kept by computing the parameter from an unbounded one, with the Jacobian as a fa
 """
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import replace
 
 import numpy as np
 
@@ -16,9 +15,10 @@ from bayesrun.analysis.values import support_ends
 from bayesrun.analysis.variables import Role
 from bayesrun.arrays import Array
 from bayesrun.errors import BayesrunError
-from bayesrun.rewrite.constraints import Limit, Limited, ends_of, limited, limits_of, tightest
+from bayesrun.rewrite.constraints import Limited, ends_of, limited, tightest
 from bayesrun.rewrite.contract import Context, Rewrite
 from bayesrun.rewrite.draft import Draft
+from bayesrun.rewrite.inequalities import Limit, Solver
 from bayesrun.rewrite.masses import log_mass
 from bayesrun.rewrite.prune import prune
 from bayesrun.rewrite.refusal import refusal
@@ -61,20 +61,16 @@ def rebound(draft: Draft) -> Bound:
 
 def limits_from_data(bound: Bound) -> list[Limit]:
     """What `y ~ dunif(0, b)` and the like say about `b`, where that is a limit in the data."""
-    limits = []
+    limits, solver = [], Solver(bound)
     for block in bound.blocks_with(Role.OBSERVED):
         for value, law in _densities(block):
-            for high, ends in enumerate(support_ends(law)):
-                for end in (end for end in ends if not isinstance(end, Number)):
-                    table = Table.of(block, *((value, end) if high else (end, value)))
-                    if table.is_settled(table.exprs[high]) or not table.is_settled(
-                        table.exprs[1 - high]
-                    ):
-                        continue
-                    table = replace(table, tags=(np.full(len(table), high),))
-                    found = limits_of(bound, table) or []
-                    limits += [f for f in found if f.table.is_settled(f.table.exprs[0])]
-    return limits
+            lowers, uppers = support_ends(law)
+            for pair in (*((end, value) for end in lowers), *((value, end) for end in uppers)):
+                table = Table.of(block, *pair)
+                low, high = map(table.is_settled, table.exprs)
+                if low != high and not any(isinstance(side, Number) for side in pair):
+                    limits += solver.limits(table, high_first=low) or []
+    return [limit for limit in limits if limit.table.is_settled(limit.table.exprs[0])]
 
 
 def _densities(block: Block) -> Iterator[tuple[Expr, Law]]:

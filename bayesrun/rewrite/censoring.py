@@ -15,15 +15,16 @@ from bayesrun.analysis.terms import Fixed, Read
 from bayesrun.analysis.variables import Role
 from bayesrun.arrays import Array
 from bayesrun.rewrite.bounds import confine, limits_from_data, rebound, truncated
-from bayesrun.rewrite.constraints import Limit, known_rows, limited, limits_of
+from bayesrun.rewrite.constraints import limited
 from bayesrun.rewrite.contract import Context, Rewrite
 from bayesrun.rewrite.draft import Draft
+from bayesrun.rewrite.inequalities import Limit, Solver, known_rows
 from bayesrun.rewrite.masses import floor
 from bayesrun.rewrite.prune import prune
 from bayesrun.rewrite.simplexes import each_cell
 from bayesrun.rewrite.table import Table
 from bayesrun.spec.expressions import Call, Expr, Law, LogDensity, Ref, call, names_in
-from bayesrun.spec.statements import Deterministic, Factor, Statement, Stochastic
+from bayesrun.spec.statements import Deterministic, Factor, Statement, Stochastic, names_read
 
 _CENSORING = ("dinterval", "dround")
 
@@ -65,7 +66,8 @@ def _subjects(bound: Bound) -> Iterator[Read]:
 
 def _with_scalar_subjects(bound: Bound) -> Bound:
     """A censored multivariate normal or t as flat cells and a factor, so each can have bounds."""
-    draft, censored = Draft(bound), {read.name for read in _subjects(bound)}
+    draft, censors = Draft(bound), filter(_censors, bound.spec.statements)
+    censored = {name for statement in censors for name in names_read(statement)}
     for statement in bound.spec.statements:
         blocks = [block for block in bound.blocks_of(statement) if block.role == Role.FREE]
         if not blocks or blocks[0].name not in censored or not isinstance(statement, Stochastic):
@@ -109,7 +111,8 @@ def _lowered(draft: Draft, statement: Statement, lonely: dict[str, Array]) -> li
         exact = Deterministic(statement.target, value, loops=statement.loops, place=statement.place)
         draft.swap(statement, exact, *_rising(statement, blocks))
         return []
-    found = [limits_of(bound, table) for block in blocks for table in _inequalities(block)]
+    solver, pairs = Solver(bound), (pair for block in blocks for pair in _inequalities(block))
+    found = [solver.limits(table, high_first=high) for table, high in pairs]
     limits = [limit for some in found for limit in some or ()]
     if None in found or not all(_can_take(bound, limit, lonely, law) for limit in limits):
         return []
@@ -129,15 +132,15 @@ def _can_take(bound: Bound, limit: Limit, lonely: dict[str, Array], censor: Law)
     return True
 
 
-def _inequalities(block: Block) -> Iterator[Table]:
-    """Tables of pairs `(low, high)`, tagged with the side that the censored value is on."""
+def _inequalities(block: Block) -> Iterator[tuple[Table, bool]]:
+    """Tables of pairs `(low, high)`, and whether the censored value is the high one."""
     statement = block.statement
     assert isinstance(statement, Stochastic) and block.law
     table = Table.of(block, statement.target, *statement.law.args)
     outcome, subject, second = table.exprs
     unsettled = ~(known_rows(table, subject) & known_rows(table, second))
     rounded = statement.law.name == "dround"
-    for high in (1, 0):
+    for high in (True, False):
         positions = table.values(outcome).ravel().astype(np.intp) - high
         has_cut = rounded or (positions >= 0) & (positions < block.law.args[1].shape[0])
         if not len(rows := np.flatnonzero(unsettled & has_cut)):
@@ -147,7 +150,7 @@ def _inequalities(block: Block) -> Iterator[Table]:
         else:
             part, cut = _cut(table.take(rows), second, positions[rows])
         pair = (cut, subject) if high else (subject, cut)
-        yield replace(part.holding(*pair), tags=(np.full(len(part), high),))
+        yield part.holding(*pair), high
 
 
 def _cut(table: Table, cuts: Expr, positions: Array) -> tuple[Table, Expr]:

@@ -1,4 +1,4 @@
-"""Inequalities as limits on single free cells, matched with the rows that define those cells."""
+"""Limits on free cells, matched with the rows that define those cells."""
 
 import math
 from collections.abc import Iterator, Sequence
@@ -7,32 +7,18 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from bayesrun.analysis.blocks import Block
-from bayesrun.analysis.bound import Bound
 from bayesrun.analysis.scope import group_rows
 from bayesrun.analysis.values import support_ends
-from bayesrun.analysis.variables import Role, State
+from bayesrun.analysis.variables import State
 from bayesrun.arrays import Array
 from bayesrun.rewrite.draft import Draft
-from bayesrun.rewrite.inline import Inliner
+from bayesrun.rewrite.inequalities import Limit, known_rows
 from bayesrun.rewrite.refusal import refusal
 from bayesrun.rewrite.table import Table
-from bayesrun.spec.expressions import Call, Expr, Law, LogDensity, Number, Ref, call, substitute
+from bayesrun.spec.expressions import Expr, Law, LogDensity, Number, Ref, call, substitute
 from bayesrun.spec.statements import Loop, Stochastic
 
 _MOST_UNKNOWN_LIMITS = 20  # on one cell
-
-
-@dataclass(frozen=True, eq=False)
-class Limit:
-    """Each row of the table bounds one cell of a variable, by the table's one expression."""
-
-    name: str
-    cells: Array
-    upper: bool
-    table: Table
-
-    def take(self, rows: Array) -> "Limit":
-        return replace(self, cells=self.cells[rows], table=self.table.take(rows))
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,65 +47,6 @@ def tightest(lowers: Sequence[Expr], uppers: Sequence[Expr]) -> tuple[Expr | Non
         return call(function, *ends) if len(ends) > 1 else next(iter(ends), None)
 
     return extreme("max", lowers, -math.inf), extreme("min", uppers, math.inf)
-
-
-def known_rows(table: Table, expr: Expr) -> Array:
-    """A mask of the rows in which the data settle the expression."""
-    known = np.ones(len(table), bool)
-    for name, cells in table.scope.term(expr).reads():
-        known &= table.scope.variables[name].known[cells].all(1)
-    return known
-
-
-def limits_of(bound: Bound, table: Table) -> list[Limit] | None:
-    """For a table of pairs `(low, high)` that must rise: limits that say so, if there are any."""
-    limits = []
-    for rows in group_rows(
-        known_rows(table, table.exprs[0]) + 2 * known_rows(table, table.exprs[1])
-    ):
-        part = table.take(rows)
-        if all(map(part.is_settled, part.exprs)):
-            if (part.values(part.exprs[0]) > part.values(part.exprs[1])).any():
-                return None
-        elif limit := _either_way(part):
-            limits.append(limit)
-        else:
-            derived = {n: bound.variables[n].has(Role.DERIVED) for n in bound.variables}
-            for opened in Inliner(bound, derived).open(part):
-                if not (limit := _either_way(opened)):
-                    return None
-                limits.append(limit)
-    return limits
-
-
-def _either_way(table: Table) -> Limit | None:
-    """`tags[0]` says which side had better take the limit: 0 the low one, 1 the high one."""
-    low, high = table.exprs
-    ways = [(low, high, True), (high, low, False)]
-    ways = ways[::-1] if table.tags[0][0] else ways
-    return next(filter(None, (_solved(table, *way) for way in ways)), None)
-
-
-def _solved(table: Table, subject: Expr, end: Expr, upper: bool) -> Limit | None:
-    match subject:
-        case Ref(name) if name not in table.scope.counters:
-            read = table.scope.locate(subject)
-            role = table.scope.variables[name].role[read.cells]
-            if read.picks or math.prod(read.shape) > 1 or (role != Role.FREE).any():
-                return None
-            cells = np.broadcast_to(read.cells.ravel(), len(table))
-            return Limit(name, cells, upper, table.holding(end))
-        case Call("+", (a, b)):
-            return _solved(table, a, end - b, upper) or _solved(table, b, end - a, upper)
-        case Call("-", (a, b)):
-            return _solved(table, a, end + b, upper) or _solved(table, b, a - end, not upper)
-        case Call("neg", (a,)):
-            return _solved(table, a, -end, not upper)
-        case Call("*", (Number(factor), a) | (a, Number(factor))) if factor:
-            return _solved(table, a, end / factor, upper == (factor > 0))
-        case Call("/", (a, Number(divisor))) if divisor:
-            return _solved(table, a, end * divisor, upper == (divisor > 0))
-    return None
 
 
 def limited(draft: Draft, block: Block, rows: Array, limits: Sequence[Limit]) -> Iterator[Limited]:

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from bayesrun.errors import Place
 
@@ -61,6 +61,12 @@ def number(value: float) -> Code:
 
 def arithmetic(operator: str, left: Code, right: Code) -> Code:
     """Elementwise, and on two integers as Stan does it."""
+    if operator in "+-" and right.text == "0":
+        return left
+    if operator in "+-" and right.binds == NEGATION:
+        return arithmetic(
+            "+-"[operator == "+"], left, replace(right, text=right.text[1:], binds=ATOM)
+        )
     binds = SUM if operator in "+-" else PRODUCT
     if (operator == "*" and left.rank and right.rank) or (operator == "/" and right.rank):
         operator = f".{operator}"

@@ -11,7 +11,7 @@ from bayesrun.render.stan.formulas import written_out
 from bayesrun.render.stan.printer import Printer
 from bayesrun.render.stan.site import Site
 from bayesrun.render.stan.symbols import fits_integers
-from bayesrun.spec.expressions import Call, Expr, LogDensity, Number, Ref, Span, names_in
+from bayesrun.spec.expressions import Call, Expr, LogDensity, Number, Ref, Span
 from bayesrun.spec.text import expression_text
 
 
@@ -91,13 +91,12 @@ class Columns:
     ) -> str:
         """New data with an entry per row, named after the expression."""
         site, symbols = self.site, self.symbols
-        name = next((n for n in names_in(expr) if n not in site.counters), names_in(expr)[0])
+        name = hint or site.hint(expr)
         sizes = [site.count]
         if values.ndim > 1:
             sizes.append(symbols.add(f"{name}_columns", values.shape[1], whole=True))
         key = expr, note, whole, site.statement.loops
-        hint = hint or f"{name}_by_row"
-        return symbols.add(hint, values, whole=whole, sizes=sizes, note=note, key=key)
+        return symbols.add(name, values, whole=whole, sizes=sizes, note=note, key=key)
 
     def filled(self, declared: str, spell: Callable[[Printer], Code]) -> str:
         """A local container, which a loop fills row by row."""

@@ -11,7 +11,7 @@ from bayesrun.catalog import FUNCTIONS
 from bayesrun.render.stan import densities
 from bayesrun.render.stan.code import ATOM, NEGATION, PRODUCT, SUM, Code, arithmetic
 from bayesrun.render.stan.site import Site
-from bayesrun.spec.expressions import Call, Expr, LogDensity, Number
+from bayesrun.spec.expressions import Call, Expr, LogDensity, Number, children
 
 if TYPE_CHECKING:
     from bayesrun.render.stan.printer import Printer
@@ -31,6 +31,8 @@ _ARGUMENT_RANKS = {
     **dict.fromkeys(("inprod", "rep"), (1, 1)),
     "interp.lin": (0, 1, 1),
     "dinterval": (0, 1),
+    "sum_out": (1, 1, 1, 1, 1),
+    "log_mixture": (1, 2, 1, 2, 1),
 }
 # An argument in brackets of its own, one that is a whole argument of a call, or any other.
 _FIELD = re.compile(r"(?<!\w)\(\{(\d)\}\)|(?:(?<=\w\()|(?<=, ))\{(\d)\}(?=[,)])|\{(\d)\}")
@@ -143,6 +145,8 @@ def _elementwise(printer: "Printer", call: Call) -> Code:
 
 def _scalar(printer: "Printer", call: Call) -> Code:
     if call.function == "ifelse":
+        if len(tails := list(filter(densities.is_tail, children(call.args[0])))) == 2:
+            printer.share([*children(tails[0])[1:], *tails])
         test = printer.test(call.args[0])
         with printer.lazily():
             yes, no = (printer.at(branch, 0) for branch in call.args[1:])

@@ -1,7 +1,7 @@
 """Expressions as Stan text, for one row of a statement at a time. This handles any statement."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 
 import numpy as np
@@ -24,9 +24,12 @@ class Printer:
         self.site, self.symbols = site, site.symbols
         self.before: list[list[Line]] = [[] for _ in range(len(site.counters) + 1)]
         self._hoisting = hoisting
+        self._shared: dict[Expr, Code] = {}
         self._depth = len(site.counters)
 
     def value(self, expr: Expr) -> Code:
+        if self._shared and expr in self._shared:
+            return self._shared[expr]
         if isinstance(expr, Call | LogDensity):
             if self.site.is_fixed(expr):
                 expr = self._as_data(expr)
@@ -100,11 +103,17 @@ class Printer:
 
     def local(self, hint: str, code: Code) -> Code:
         """The value under a name, so that it is computed once."""
-        if code.text.isidentifier():
+        if code.text.isidentifier() or code.text.isdigit():
             return code
         name = self.symbols.names.fresh(hint)
         self.run_first(self.site.line(f"{self.type_like(code)} {name} = {code.text};"))
         return Code(name, code.rank)
+
+    def share(self, exprs: Iterable[Expr]) -> None:
+        """Name scalars that are certain to be computed, and would otherwise be computed again."""
+        for expr in exprs if self._hoisting else ():
+            if isinstance(expr, Call) and not self.site.is_fixed(expr):
+                self._shared[expr] = self.local(self.site.hint(expr), self.at(expr, 0))
 
     def type_like(self, code: Code) -> str:
         return real_type([f"{size}({code.text})" for size in ("rows", "cols")[: code.rank]])
@@ -149,26 +158,19 @@ class Printer:
         return max(needed, default=0)
 
     def _hoisted(self, expr: Expr, depth: int) -> Code:
-        inner, self._depth = self._depth, depth
+        inner, self._depth, shared, self._shared = self._depth, depth, self._shared, {}
         code = self.value(expr)
         if code.rank and len(shapes := self.site.shapes(expr)) == 1:
             (shape,) = shapes[0]
-            name = self.symbols.names.fresh(self._hint(expr))
+            name = self.symbols.names.fresh(self.site.hint(expr))
             sizes = [self.symbols.add(f"{name}_size", extent, whole=True) for extent in shape]
             code = code.at_rank(len(shape))
             self.run_first(self.site.line(f"{real_type(sizes)} {name} = {code.text};"))
             code = Code(name, code.rank)
         else:
-            code = self.local(self._hint(expr), code)
-        self._depth = inner
+            code = self.local(self.site.hint(expr), code)
+        self._depth, self._shared = inner, shared
         return code
-
-    def _hint(self, expr: Expr) -> str:
-        """A name such as `mean_x`."""
-        names = [name for name in names_in(expr) if name not in self.site.counters]
-        word = getattr(expr, "function", "")
-        first = names[0] if names else self.site.subject
-        return f"{word}_{first}" if word.isidentifier() else f"{first}_term"
 
     def _as_data(self, expr: Expr) -> Expr:
         """A fixed expression as a number or as data, unless Stan computes it as cheaply."""
@@ -198,5 +200,5 @@ class Printer:
             site.refuse(f"{expression_text(expr)} is too large for Stan's integers")
         key = expr, whole, site.statement.loops if counters else ()
         note = expression_text(expr)
-        name = self.symbols.add(self._hint(expr), values, whole=whole, note=note, key=key)
+        name = self.symbols.add(self.site.hint(expr), values, whole=whole, note=note, key=key)
         return Ref(name, tuple(map(Ref, counters)))

@@ -69,6 +69,8 @@ def _index(printer: "Printer", index: Expr, size: str) -> str:
         text = printer.span(index)
         return ":" if text == f"1:{size}" else text
     if printer.site.rank(index):
+        if not printer.site.is_fixed(index):
+            printer.site.refuse("an index is a vector that depends on unknowns")
         return printer.integers(index)
     if printer.site.is_fixed(index):
         return printer.integer(index).text

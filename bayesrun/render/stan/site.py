@@ -79,6 +79,14 @@ class Site:
     def refuse(self, reason: str) -> NoReturn:
         raise refusal(self.statement.place, reason)
 
+    def hint(self, expr: Expr) -> str:
+        """A name for an expression's value, such as `mean_x`."""
+        names = sorted(names_in(expr), key=lambda name: name in self.counters) or [self.subject]
+        if isinstance(expr, Ref):
+            return f"{names[0]}_by_row"
+        word = getattr(expr, "function", "").partition(".")[0]
+        return f"{word}_{names[0]}" if word.isidentifier() else f"{names[0]}_term"
+
     def counters_in(self, *exprs: Expr) -> list[str]:
         mentioned = names_in(*exprs)
         return [counter for counter in self.counters if counter in mentioned]

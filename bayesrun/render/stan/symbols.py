@@ -28,6 +28,9 @@ class Symbols:
         self.bound, self.values = bound, Values(bound)
         self.variables = dict(bound.variables)
         self.unknown = set(bound.names_with(Role.FREE, Role.DERIVED))
+        for name in {p.over.name for s in statements for p in s.loops if isinstance(p.over, Ref)}:
+            if name in self.variables and not self.variables[name].shape:  # a list of one row
+                self.variables[name] = Variable(name, (1,), self.variables[name].value)
         self.names = Names([*self.variables, *(p.counter for s in statements for p in s.loops)])
         counted = {name for s in statements for use in _counts(s) for name in _counted(use)}
         self.integers = {
