@@ -56,6 +56,7 @@ class Handwritten:
         self.program = problem.text.program(problem.data)
         self.options: Mapping[str, Any] = {}
         self._parameters = problem.text.interface.parameters
+        self._monitor = settings.monitor or ()
         self._inits = settings.inits_per_chain()
         for name in {name for inits in self._inits for name in inits}.difference(self._parameters):
             cure = f"Those are {', '.join(self._parameters)}."
@@ -69,14 +70,14 @@ class Handwritten:
         return start
 
     def last_points(self, chains: Chains) -> Sequence[Point]:
-        count = len(self._inits)
-        return [
-            {n: chains.values[n][chain, -1] for n in self._parameters} for chain in range(count)
-        ]
+        written = [name for name in self._parameters if name in chains.values]  # not if empty
+        return [{n: chains.values[n][at, -1] for n in written} for at in range(len(self._inits))]
 
     def read(self, chains: Chains, draws: int, seed: tuple[int, ...]) -> Segment:
         count = len(self._inits)
         flat = {name: v.reshape(count * draws, -1) for name, v in chains.values.items() if v.size}
+        for name in set(self._monitor).difference(flat):
+            raise ModelError(f"monitor names {name}, which has no elements.\nLeave it out.")
         layouts = {name: layout_of(name, chains.values[name]) for name in flat}
         judged = {
             name: replace(layouts[name], discrete=False, constant=_structural(chains.values[name]))

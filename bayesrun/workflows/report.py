@@ -45,11 +45,12 @@ def write_report(fit: Fit, path: str | PathLike[str]) -> Path:
 
 
 def _summary_table(summary: Columns) -> Table:
-    """Past `MAX_ROWS`, the rows that fail a check are kept first, and then single numbers."""
+    """Single numbers come first. Past `MAX_ROWS`, elements that pass every check are dropped."""
     failing = {name: summary[name] < MIN_ESS for name in ("ess_bulk", "ess_tail")}
     failing["rhat"] = summary["rhat"] > MAX_RHAT
     in_array = np.char.endswith(summary["Parameter"], "]")
     kept = np.sort(np.lexsort([~np.any(list(failing.values()), axis=0), in_array])[:MAX_ROWS])
+    kept = kept[np.argsort(in_array[kept], stable=True)]
     flagged = frozenset(
         (int(row) + 1, list(summary).index(name))
         for name, fails in failing.items()
