@@ -11,6 +11,7 @@ from bayesrun.rewrite.bounds import lower_bounds
 from bayesrun.rewrite.censoring import lower_censoring
 from bayesrun.rewrite.contract import Context, Pass, Rewrite
 from bayesrun.rewrite.discrete.summing import sum_out_discrete
+from bayesrun.rewrite.layers.centring import choose_centring
 from bayesrun.rewrite.layers.conjugate import integrate_out_layers
 from bayesrun.rewrite.layers.vague_gamma import tame_vague_gammas
 from bayesrun.rewrite.prune import prune
@@ -18,6 +19,7 @@ from bayesrun.rewrite.prune import prune
 # Each pass, and whether Stan needs it even to run a model as written.
 PASSES: tuple[tuple[Pass, bool], ...] = (
     (integrate_out_layers, False),
+    (choose_centring, False),
     (tame_vague_gammas, False),
     (lower_censoring, True),
     (sum_out_discrete, True),

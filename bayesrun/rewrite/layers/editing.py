@@ -15,6 +15,10 @@ ONE = Number(1.0)
 _LARGEST_EXPONENT = 500.0
 
 
+def plus(left: Expr, right: Expr) -> Expr:
+    return right if left == Number(0) else left + right
+
+
 def times(left: Expr, right: Expr) -> Expr:
     return right if left == ONE else left if right == ONE else left * right
 

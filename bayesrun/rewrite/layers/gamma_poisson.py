@@ -5,10 +5,12 @@ from dataclasses import replace
 import numpy as np
 from scipy.special import gammaln, xlogy
 
+from bayesrun.arrays import Array
 from bayesrun.rewrite.contract import Backend
 from bayesrun.rewrite.draft import Draft
 from bayesrun.rewrite.layers.editing import beside, constant, times
 from bayesrun.rewrite.layers.layer import Layer, NotConjugate
+from bayesrun.rewrite.layers.pooling import could_be_alike
 from bayesrun.rewrite.layers.products import as_product
 from bayesrun.rewrite.layers.shapes import held_in_range, prior_shapes
 from bayesrun.spec.expressions import Law, Number
@@ -23,6 +25,8 @@ def collapse_gamma(layer: Layer, draft: Draft, backend: Backend) -> None:
     events, exposed = layer.total(counts), layer.total(exposures.known)
     if (exposures.known < 0).any() or counts[exposures.known == 0].any():
         raise NotConjugate
+    if backend == "jags" and len(counts) < 4 * len(events) and _clearly_differ(events, exposed):
+        raise NotConjugate
     total = beside(draft, prior, "events", events)
     exposure = times(beside(draft, prior, "exposure", exposed), layer.in_group(draft, exposures))
     shape, rate = prior.law.args if prior.law.name == "dgamma" else (Number(1), *prior.law.args)
@@ -36,3 +40,12 @@ def collapse_gamma(layer: Layer, draft: Draft, backend: Backend) -> None:
     split = np.sum(xlogy(counts, exposures.known) - gammaln(counts + 1))
     split -= np.sum(xlogy(events, exposed) - gammaln(events + 1))
     return layer.replace(draft, marginal, *statements, constant(draft, backend, prior, split))
+
+
+def _clearly_differ(events: Array, exposed: Array) -> bool:
+    seen, exposed = events[exposed > 0], exposed[exposed > 0]
+    if len(seen) < 2 or not seen.any():
+        return False
+    expected = exposed * seen.sum() / exposed.sum()
+    ratio = np.sum((seen - expected) ** 2 / expected) / (len(seen) - 1)
+    return not could_be_alike(ratio, len(seen) - 1)

@@ -31,7 +31,7 @@ _MOST_PARTS = 16
 
 
 class NotConjugate(Exception):
-    """The layer cannot be integrated out."""
+    """The layer cannot be integrated out, or the backend would lose by it."""
 
 
 @dataclass(frozen=True, eq=False)

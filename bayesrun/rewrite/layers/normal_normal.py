@@ -17,6 +17,7 @@ from bayesrun.rewrite.contract import Backend
 from bayesrun.rewrite.draft import Draft
 from bayesrun.rewrite.layers.editing import ONE, beside, constant, times
 from bayesrun.rewrite.layers.layer import Layer, NotConjugate, Shared
+from bayesrun.rewrite.layers.pooling import could_be_alike
 from bayesrun.rewrite.layers.products import as_product, expand
 from bayesrun.rewrite.table import Table
 from bayesrun.spec.expressions import Expr, Law, Number, Ref, call, substitute
@@ -35,6 +36,8 @@ def collapse_normal(layer: Layer, draft: Draft, backend: Backend) -> None:
     y = layer.per_row(lambda part: part.known(0).ravel())
     y = y - sum(offset.known for offset in offsets if offset.unknown == ONE)
     offsets = [offset for offset in offsets if offset.unknown != ONE]
+    if backend == "jags" and _clearly_differ(rotation, y, offsets, noise):
+        raise NotConjugate
 
     estimate = beside(draft, prior, "estimate", rotation.between(y))
     shifts = [
@@ -80,7 +83,7 @@ class _Rotation:
         self.layer, self.information = layer, layer.total(slopes**2 * weights)
         if not ((weights > 0).all() and (self.information > 0).all()):
             raise NotConjugate
-        self.roots = np.sqrt(weights)
+        self.slopes, self.roots = slopes, np.sqrt(weights)
         self.direction = slopes * self.roots / np.sqrt(self.information)[layer.groups]
         self.first = np.unique(layer.groups, return_index=True)[1]
         self.others = np.delete(np.arange(len(slopes)), self.first)
@@ -100,9 +103,30 @@ class _Rotation:
         return _without_dust(rotated.T[self.others], np.abs(scaled).T[self.others])
 
 
+def _clearly_differ(
+    rotation: _Rotation, y: Array, offsets: Sequence[Shared], noise: Shared
+) -> bool:
+    """By an analysis of variance, which takes each unknown to be common to all the groups."""
+    design = np.column_stack([rotation.slopes, *(offset.known for offset in offsets)])
+    roots = np.sqrt(rotation.information)
+    between = _mean_square(rotation.between(design) * roots[:, None], rotation.between(y) * roots)
+    within = _mean_square(rotation.within(design), rotation.within(y))
+    if noise.unknown == ONE:
+        return between[1] > 0 and not could_be_alike(*between)
+    testable = min(*within, between[1]) > 0
+    return testable and not could_be_alike(between[0] / within[0], between[1], within[1])
+
+
+def _mean_square(design: Array, y: Array) -> tuple[float, int]:
+    """Of the residuals from least squares, with its degrees of freedom."""
+    coefficients, _, rank, _ = np.linalg.lstsq(design, y)
+    freedom = len(y) - int(rank)
+    return float(np.sum((y - design @ coefficients) ** 2)) / max(freedom, 1), freedom
+
+
 def _without_dust(result: Array, size: Array) -> Array:
-    """All zeros, if nothing is left but the rounding error of numbers of that size."""
-    return result if (np.abs(result) > 1e-14 * size).any() else 0 * result
+    """With zeros for a column that is only the rounding error of numbers of that size."""
+    return result * (np.abs(result) > 1e-14 * size).any(0)
 
 
 def _weighted(data: Expr, known: Array, unknown: Expr) -> Expr:

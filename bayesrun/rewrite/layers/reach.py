@@ -1,11 +1,12 @@
 """Which rows of a model depend on some of its free cells."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 
 import numpy as np
 
 from bayesrun.analysis.blocks import Block
 from bayesrun.analysis.bound import Bound
+from bayesrun.analysis.terms import Fixed, Term
 from bayesrun.analysis.variables import Role
 from bayesrun.arrays import Array
 from bayesrun.spec.statements import Stochastic
@@ -46,6 +47,26 @@ def children(bound: Bound, parent: Block) -> dict[Block, Array]:
     marked = sources(bound, parent)
     found = ((b, _sources_of_rows(b, marked)) for b in bound.blocks_with(Role.FREE, Role.OBSERVED))
     return {block: rows for block, rows in found if rows is not None}
+
+
+def are_apart(parent: Block, readers: Mapping[Block, Array]) -> bool:
+    """Whether no term of the density depends on two of the parent's rows."""
+    return parent not in readers and not any((rows == SEVERAL).any() for rows in readers.values())
+
+
+def sets_a_bound(readers: Iterable[Block]) -> bool:
+    """Whether a child limits the parent's range, which Stan can follow only for a parameter."""
+    laws = [reader.law for reader in readers if reader.law]
+    return any(
+        law.distribution.observable
+        or (law.distribution.name in ("dunif", "dpar") and not _are_fixed(law.args))
+        or not _are_fixed(law.parts[len(law.args) :])
+        for law in laws
+    )
+
+
+def _are_fixed(terms: Iterable[Term]) -> bool:
+    return all(isinstance(term, Fixed) for term in terms)
 
 
 def _sources_of_rows(block: Block, marked: Mapping[str, Array]) -> Array | None:

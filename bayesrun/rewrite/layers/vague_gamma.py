@@ -17,12 +17,13 @@ from bayesrun.analysis.terms import Fixed
 from bayesrun.arrays import Array
 from bayesrun.catalog.draws import positive
 from bayesrun.numeric.completion import Values
-from bayesrun.numeric.evaluate import derive_needed, row_log_density, start_state
-from bayesrun.numeric.start import starting_values
+from bayesrun.numeric.evaluate import derive_needed, row_log_density
+from bayesrun.numeric.start import Start
 from bayesrun.rewrite.contract import Backend, Context, Rewrite
 from bayesrun.rewrite.draft import Draft
 from bayesrun.rewrite.layers.editing import beside, constant, derived, log_probability
-from bayesrun.rewrite.layers.reach import NONE, children, priors
+from bayesrun.rewrite.layers.newton import copies, some_start
+from bayesrun.rewrite.layers.reach import NONE, children, priors, sets_a_bound
 from bayesrun.spec.expressions import Law, Number, call
 from bayesrun.spec.statements import Stochastic
 
@@ -34,9 +35,8 @@ _TINY = np.array([1e-30, _FLOOR])
 
 def tame_vague_gammas(bound: Bound, context: Context) -> Rewrite | None:
     vague = [prior for prior in priors(bound, "dgamma") if _is_vague(bound, prior)]
-    if not vague:
+    if not vague or (start := some_start(bound)) is None:
         return None
-    (start,) = starting_values(bound, [{}], (0,))
     chosen = [prior for prior in vague if _spike_matters(bound, prior, start, context.backend)]
     if not chosen:
         return None
@@ -54,11 +54,13 @@ def _is_vague(bound: Bound, prior: Stochastic) -> bool:
     return bool(shape.value.max() <= _VAGUE_SHAPE)
 
 
-def _spike_matters(bound: Bound, prior: Stochastic, start: dict[str, Array], on: Backend) -> bool:
+def _spike_matters(bound: Bound, prior: Stochastic, start: Start, on: Backend) -> bool:
     """Whether the rest of the density levels off, instead of vanishing, towards zero."""
     (block,) = bound.blocks_of(prior)
     readers = children(bound, block)
-    state = start_state(bound, {n: np.tile(v, (len(_TINY), 1)) for n, v in start.items()}, 2)
+    if sets_a_bound(readers):
+        return False
+    state = copies(bound, start, len(_TINY))
     state.assign(block.name, block.cells, _TINY[:, None])
     with np.errstate(all="ignore"):
         derive_needed(bound, state)
