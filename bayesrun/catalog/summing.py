@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
+from scipy.special import logsumexp
 
 from bayesrun.arrays import Array
 from bayesrun.catalog.containers import as_vector
@@ -46,10 +47,17 @@ def _sum_out(terms: Array, steps: Array, lefts: Array, rights: Array, roots: Arr
     return np.moveaxis(nodes[_indices(roots) - 1], 0, -1)
 
 
-def _row(name: str, evaluate: object, count: int) -> Function:
-    assert callable(evaluate)
-    slots = ", ".join(f"{{{position}}}" for position in range(count))
-    return Function(name, evaluate, f"{name}({slots})", count, count, False, module=None)
+def _log_mixture(
+    coefficients: Array, features: Array, weights: Array, rules: Array, slopes: Array
+) -> Array:
+    """By the last rule, which is the data themselves. The others only save Stan time."""
+    first = int(np.append(0, rules[0, 0, :, 0])[-2])
+    rows, flat = features[0, 0].reshape(-1, slopes[0, 0].size)[first:], as_vector(coefficients)
+    cases = flat.reshape(*flat.shape[:2], -1, rows.shape[1]) @ rows.T
+    return np.asarray(logsumexp(cases, axis=2) @ as_vector(weights)[0, 0, first:])
 
 
-ROWS = (_row("sum_out", _sum_out, 5),)
+ROWS = tuple(
+    Function(name, evaluate, name + "({0}, {1}, {2}, {3}, {4})", 5, 5, False, module=None)
+    for name, evaluate in (("sum_out", _sum_out), ("log_mixture", _log_mixture))
+)

@@ -19,8 +19,8 @@ def bound(text, data):
     return prune(bind(parse_model(f"model {{\n{text}\n}}"), arrays))
 
 
-def summed(text, data, widening=0):
-    return sum_out_discrete(bound(text, data), Context("stan", widening=widening))
+def summed(text, data, **settings):
+    return sum_out_discrete(bound(text, data), Context("stan", **settings))
 
 
 def repeated(point, draws):
@@ -46,7 +46,8 @@ def check(text, data, ranges, point, draws=4000):
     """The summed density is exact, and recovered draws have the exact joint distribution."""
     rewrite = summed(text, data)
     values, logs = enumerated(bound(text, data), ranges, point)
-    np.testing.assert_allclose(density(rewrite, point), logsumexp(logs), rtol=1e-9)
+    for each in rewrite, summed(text, data, optimize=False):
+        np.testing.assert_allclose(density(each, point), logsumexp(logs), rtol=1e-9)
 
     recovered = rewrite.recover(repeated(point, draws).__getitem__, draws, (1,))
     drawn = {name: recovered(name) for name in ranges}

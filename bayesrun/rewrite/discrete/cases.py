@@ -15,6 +15,7 @@ from bayesrun.errors import Place
 from bayesrun.rewrite.discrete.limits import MOST_CASES, refusal, too_many_cases
 from bayesrun.rewrite.discrete.ragged import spread
 from bayesrun.rewrite.discrete.unknowns import Unknowns
+from bayesrun.rewrite.draft import Draft
 from bayesrun.rewrite.inline import UNDEFINED, Inliner
 from bayesrun.rewrite.table import Table
 from bayesrun.spec.expressions import Call, Expr, LogDensity, Number, Ref, names_in, walk
@@ -54,6 +55,17 @@ def tabulate(
             _check_opened(table, plain.remaining(table), unknowns.blocks[0].name)
         found += [_cases(part.settled()) for table in tables for part in _defined(table)]
     return found
+
+
+def install_terms(draft: Draft, table: Table, hint: str) -> Expr:
+    """The table's one expression for all its rows, as a vector in the draft."""
+    if not table.columns:
+        return table.exprs[0]
+    name = draft.fresh(hint)
+    loop, (value,) = table.install(draft, name)
+    target = Ref(name, (Ref(loop.counter),))
+    draft.statements.append(Deterministic(target, value, loops=(loop,), place=table.scope.place))
+    return Ref(name)
 
 
 def _check_opened(table: Table, remaining: Sequence[Ref], name: str) -> None:

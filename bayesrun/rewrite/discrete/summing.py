@@ -10,16 +10,17 @@ from bayesrun.arrays import Array
 from bayesrun.catalog.summing import Step
 from bayesrun.errors import DataError
 from bayesrun.rewrite.contract import Context, Rewrite
-from bayesrun.rewrite.discrete.cases import tabulate
+from bayesrun.rewrite.discrete.cases import install_terms, tabulate
 from bayesrun.rewrite.discrete.circuit import CERTAIN, IMPOSSIBLE
 from bayesrun.rewrite.discrete.elimination import Plan, eliminate
 from bayesrun.rewrite.discrete.groups import Group, is_discrete_unknown, take_out_groups
 from bayesrun.rewrite.discrete.limits import MOST_OPERATIONS, refusal
+from bayesrun.rewrite.discrete.mixtures import mixture_sum
 from bayesrun.rewrite.discrete.recovery import Posterior, Recovered
 from bayesrun.rewrite.discrete.unknowns import Unknowns, dependent_cells, list_unknowns
 from bayesrun.rewrite.draft import Draft
-from bayesrun.spec.expressions import Expr, Ref, call, ref
-from bayesrun.spec.statements import Deterministic, Factor
+from bayesrun.spec.expressions import Expr, Ref, call
+from bayesrun.spec.statements import Factor
 
 _MOST_BLIND_DOUBLINGS = 8  # of a window that holds no possible value
 
@@ -50,8 +51,8 @@ def _sum_group(
         unknowns = list_unknowns(bound, group.unknowns, group.largest_count, wider)
         tables = tabulate(bound, group.densities, unknowns, dependent)
         plan = cache(partial(eliminate, unknowns, tables))
-        total = _planned_sum(draft, plan(), unknowns)
-        if total is not None:
+        shortcut = mixture_sum(draft, unknowns, tables) if context.optimize else None
+        if total := shortcut or _planned_sum(draft, plan(), unknowns):
             draft.statements.append(Factor(total, place=first.statement.place))
             return Posterior(bound, parameters, unknowns, plan)
         if not unknowns.windowed.any():
@@ -76,20 +77,13 @@ def _planned_sum(draft: Draft, plan: Plan, unknowns: Unknowns) -> Expr | None:
     def data(hint: str, *parts: Array) -> Ref:
         return Ref(draft.add_data(f"{name}_{hint}", np.concatenate(parts)))
 
-    inputs = [data("constants", plan.constants)]
-    for table in plan.terms:
-        inputs.append(Ref(terms := draft.fresh(f"{name}_terms")))
-        loop, (value,) = table.install(draft, terms)
-        target = ref(terms, Ref(loop.counter))
-        draft.statements.append(
-            Deterministic(target, value, loops=(loop,), place=table.scope.place)
-        )
+    terms = [install_terms(draft, table, f"{name}_terms") for table in plan.terms]
     spare = Step(False, np.array([CERTAIN]), np.array([CERTAIN]))  # no array may be empty
     steps = [*plan.circuit.steps, spare]
     roots, counts = np.unique(plan.roots, return_counts=True)
     sums = call(
         "sum_out",
-        call("c", *inputs),
+        call("c", data("constants", plan.constants), *terms),
         data("steps", np.array([len(left) * (-1 if either else 1) for either, left, _ in steps])),
         data("left", *(step.left + 1 for step in steps)),
         data("right", *(step.right + 1 for step in steps)),
