@@ -27,7 +27,7 @@ def log_density_at(spec: Spec, values: Mapping[str, Any], data: Any) -> float:
         lacking = np.flatnonzero(variable.has(Role.FREE) & np.isnan(random.get(name, np.nan)))
         if len(lacking):
             missing.append(
-                variable.element(lacking[0]) if name in random else inverted.get(name, name)
+                variable.element(int(lacking[0])) if name in random else inverted.get(name, name)
             )
     if missing:
         raise ModelError(

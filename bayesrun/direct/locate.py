@@ -14,6 +14,7 @@ from bayesrun.numeric.start import starting_values
 
 _DEGREES = 3  # of the t distribution that proposes points, whose tails must be heavy
 _POINTS, _LAST_POINTS, _ROUNDS = 1000, 10_000, 50
+_LUCKY = 20  # heaviest points, which are left out in judging a region
 _LEAST_SHARE = 0.1  # of the points that should carry weight in a round
 
 
@@ -37,7 +38,7 @@ class Region:
 
 
 def locate(space: Space, log_density: LogDensity) -> Region:
-    """From the whole prior, which may see several modes, and from one mode, which may be far off."""
+    """Searches from the whole prior, for several modes, and from one mode, for a distant one."""
     rng = np.random.default_rng(0)  # the answer is part of a method that has no seed
     with np.errstate(all="ignore"):
         guesses = [_first_guess(space, rng)]
@@ -69,7 +70,7 @@ def _refined(
         if (settled := settled + is_whole) == 4:
             break
     free, log_weights = _propose(space, log_density, centre, axes, _LAST_POINTS, rng)
-    log_mass = logsumexp(log_weights) + np.linalg.slogdet(axes)[1]
+    log_mass = logsumexp(np.sort(log_weights)[:-_LUCKY]) + np.linalg.slogdet(axes)[1]
     return Region(centre, axes, space.natural(free), softmax(log_weights), float(log_mass))
 
 

@@ -111,7 +111,7 @@ def refuse_tricks(problem: Problem, constraints: Iterable[str]) -> None:
                 f"{'ones' if value else 'zeros'} trick, whose density cannot be drawn from."
             )
             cure = (
-                f"If it is the likelihood, or a plain outcome, give {block.name} as missing values. "
+                f"If it is the likelihood or an outcome, give {block.name} as missing values. "
                 "If it is part of the prior, call fit() with the real outcomes left out."
             )
             raise ModelError(statement.place.explain(fault, cure))

@@ -186,7 +186,7 @@ _TROUBLES = {
     ),
     "flat": (
         "The Hessian is not positive definite: at its highest, the posterior is flat along {}.",
-        "The data do not settle these. Give them informative priors, or drop one that is redundant.",
+        "The data do not settle these. Give them informative priors, or drop a redundant one.",
     ),
     "corner": (
         "The posterior's mode is a sharp corner in {}, so it has no curvature to measure.",

@@ -72,7 +72,7 @@ class Ranges:
             if column in self.windowed:
                 lower, upper = self.region.quantiles(column, [_TAIL, 1 - _TAIL])
             return self._counts(column, lower, upper)
-        if lower >= 0 and upper <= 1:
+        if (lower, upper) == (0, 1):
             return np.linspace(lower, upper, count)
         low, high = self.region.quantiles(column, [_TAIL, 1 - _TAIL])
         if (upper - lower) / count < (high - low) / 5 or upper - lower < 4 * (high - low):

@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 def grid_table(lattice: Lattice, **columns: Array) -> pd.DataFrame:
     space = lattice.space
     parameters = {
-        unused_name(name, columns): _typed(values, discrete)
+        unused_name(name, columns): _typed(values, bool(discrete))
         for name, values, discrete in zip(
             space.names, lattice.points.T, space.discrete, strict=True
         )
@@ -37,7 +37,7 @@ def marginal_curve(lattice: Lattice, column: int, heights: Array, **keys: object
 
 
 def curves(grid: Grid) -> pd.DataFrame:
-    """Each parameter's prior, likelihood and posterior. Its likelihood is the ratio of the others."""
+    """Each parameter's prior and posterior, and its likelihood, which is their ratio."""
     lattice, parts = grid.lattice, []
     prior = lattice.shares(grid.log_prior)
     for column in range(grid.space.size):

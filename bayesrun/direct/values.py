@@ -34,7 +34,8 @@ def read_values(problem: Problem, values: Any) -> tuple[Flat, Flat]:
     """The values of random variables, and those of computed ones."""
     if not hasattr(values, "items"):
         raise ModelError(f"values is {values!r}.\nGive a mapping, such as {{'theta': 0.5}}.")
-    bound, flat = problem.bound, {}
+    bound = problem.bound
+    flat: Flat = {}
     unknowns = bound.names_with(Role.FREE, Role.FORWARD, Role.DERIVED)
     for key, given in values.items():
         name = split_element(str(key))[0]

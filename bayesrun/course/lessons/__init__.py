@@ -1,0 +1,1 @@
+"""One script per lesson. Each can be copied and run on its own."""
