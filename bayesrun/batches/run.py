@@ -24,8 +24,8 @@ from bayesrun.engines.job import Program
 from bayesrun.engines.progress import Bar
 from bayesrun.engines.stan import compiler
 from bayesrun.errors import ModelError
-from bayesrun.fitting.handwritten import StanText
 from bayesrun.fitting.settings import Settings, shows_progress
+from bayesrun.fitting.stan_text import StanText
 from bayesrun.inputs.sources import read_data
 from bayesrun.storage import journal
 from bayesrun.storage.atomic import writing
@@ -120,7 +120,7 @@ def _run(
             agenda.survey(variants, datasets, shared)
             spool.flush()
         if means.executor is None:
-            for source, generated in {item.variant.stan for item, _ in agenda.waiting} - {None}:  # type: ignore[misc]
+            for source, generated in filter(None, {i.variant.stan for i, _ in agenda.waiting}):
                 compiler.executable(Program(source, {}, None, generated=generated), means.progress)
         folder.begin(
             {"plan": journal.FORMAT, "seed": seed, "chosen": earlier["chosen"] | chosen}

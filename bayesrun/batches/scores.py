@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from bayesrun.analysis.variables import Role
 from bayesrun.checking.criteria import CRITERIA
+from bayesrun.checking.observations import Observations
 from bayesrun.errors import BayesrunError, DataError, ModelError
 from bayesrun.inputs.labels import listed
 from bayesrun.storage.identity import digest
@@ -37,14 +37,13 @@ def score(fit: Fit, name: str) -> Score:
         found = getattr(fit, name)()
     except BayesrunError as error:
         return {"error": str(error)}
-    bound = fit.problem.bound
-    seen = [bound.variables[n] for n in bound.names_with(Role.OBSERVED)]
-    values = [v.value[v.has(Role.OBSERVED)] for v in seen if v.name not in fit.problem.internal]
+    variables, parts = fit.problem.bound.variables, Observations(fit.problem).parts
+    values = np.concatenate([variables[part.name].value[part.cells].ravel() for part in parts])
     return {
         "elpd": float(found.elpd),
         "p": float(found.p),
         "doubtful": bool(found.warnings),
-        "observed": digest(np.sort(np.concatenate([[], *values]) + 0.0)),
+        "observed": digest(values.size, np.sort(values[~np.isnan(values)] + 0.0)),
     }
 
 

@@ -8,9 +8,10 @@ from typing import Any
 from bayesrun.batches.datasets import Datasets, Key, as_text, describe, key_of
 from bayesrun.batches.fitter import Job, Posed
 from bayesrun.errors import BayesrunError, DataError, EngineError, ModelError
-from bayesrun.fitting.handwritten import StanProblem, StanText
+from bayesrun.fitting.handwritten import StanProblem
 from bayesrun.fitting.planning import plan_for
 from bayesrun.fitting.settings import Settings
+from bayesrun.fitting.stan_text import StanText
 from bayesrun.inputs.prepare import prepare
 from bayesrun.model import Model, definition_of
 from bayesrun.spec.statements import Spec

@@ -13,9 +13,10 @@ from bayesrun.analysis.bound import bind
 from bayesrun.arrays import Array
 from bayesrun.engines.stan.interface import Interface
 from bayesrun.fitting.fit import Record
-from bayesrun.fitting.handwritten import StanProblem, StanText
+from bayesrun.fitting.handwritten import StanProblem
 from bayesrun.fitting.sampling import Checkpoint
 from bayesrun.fitting.settings import Settings
+from bayesrun.fitting.stan_text import StanText
 from bayesrun.inputs.dataset import Axis, Dataset, Label
 from bayesrun.problem.problem import Problem
 from bayesrun.results.diagnostics import Diagnosis

@@ -11,8 +11,9 @@ import numpy as np
 
 from bayesrun import __version__
 from bayesrun.engines import jags, stan, toolchain
-from bayesrun.fitting.handwritten import StanProblem, StanText
+from bayesrun.fitting.handwritten import StanProblem
 from bayesrun.fitting.settings import Settings
+from bayesrun.fitting.stan_text import StanText
 from bayesrun.inputs.dataset import Dataset
 from bayesrun.problem.problem import Problem
 from bayesrun.spec.statements import Spec

@@ -9,6 +9,7 @@ from scipy import stats
 
 import bayesrun as br
 from bayesrun.cli.main import main
+from benchmarks import verdicts
 
 pytestmark = pytest.mark.filterwarnings("ignore::bayesrun.ConvergenceWarning")
 
@@ -36,6 +37,19 @@ def test_both_engines_match_the_exact_posterior_and_a_fit_of_its_own(coin, pool,
         alone = coin.fit(TOSSES["S2"], backend=backend, seed=saved.seed)
         np.testing.assert_array_equal(saved.extend(50)["theta"], alone.extend(50)["theta"])
         np.testing.assert_equal(saved.stats, alone.stats)
+
+
+def test_hand_written_stan_runs_in_a_batch_and_opens_without_stan(pool, tmp_path, monkeypatch):
+    data = {"right": {"mistake": 0}, "bad": {"mistake": 0.5}}
+    options = {"shared": verdicts.DATA, "chains": 2, "draws": 100, "warmup": 100}
+    batch = br.fit_many(verdicts.PORT, data, executor=pool, **options)
+    assert list(batch.status()["status"]) == ["failed", "unconverged"]
+    with monkeypatch.context() as patch:
+        patch.setenv("CMDSTAN", str(tmp_path))
+        saved = batch["right"]
+    alone = verdicts.PORT.fit([data["right"], options.pop("shared")], seed=saved.seed, **options)
+    assert repr(saved) == repr(alone)
+    pd.testing.assert_frame_equal(saved.extend(20).wide(), alone.extend(20).wide())
 
 
 def test_results_depend_on_neither_order_nor_company_nor_workers(coin, pool):
