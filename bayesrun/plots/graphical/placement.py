@@ -171,7 +171,8 @@ def _across(
     unit = np.eye(count + 2 * len(boxes))
     sides = count + np.arange(2 * len(boxes)).reshape(-1, 2)
     gaps: list[tuple[int, int, float]] = [
-        (left, right, w + PADDING * 2) for (left, right), w in zip(sides, captions, strict=True)
+        (left, right, w + PADDING * 2)
+        for (left, right), w in zip(sides.tolist(), captions, strict=True)
     ]
     gaps += _gaps(order, boxes, sides, rows, np.divide(widths, 2))
     pulls = [unit[a] - unit[b] for a, b in edges] + [0.4 * (unit[a] - unit[b]) for a, b in sides]
