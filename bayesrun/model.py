@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from bayesrun.direct.prior import Simulation
     from bayesrun.direct.quap import Quap
     from bayesrun.fitting.fit import Fit
-    from bayesrun.fitting.handwritten import StanText
+    from bayesrun.fitting.stan_text import StanText
     from bayesrun.plots.diagram import Diagram
     from bayesrun.problem.derive import ModelDraws
 
@@ -36,7 +36,7 @@ class Model(PythonForm):
     @staticmethod
     def from_stan(text: str) -> Model:
         """A hand-written Stan program, which runs on Stan only."""
-        from bayesrun.fitting.handwritten import StanText
+        from bayesrun.fitting.stan_text import StanText
 
         return model_of(StanText(text))
 
@@ -49,9 +49,9 @@ class Model(PythonForm):
         if path.suffix.lower() == ".py":
             return _from_python(path)
         if path.suffix.lower() == ".stan":
-            from bayesrun.fitting.handwritten import StanText
+            from bayesrun.fitting.stan_text import StanText
 
-            return model_of(StanText(path.read_text("utf-8-sig", errors="replace"), path.name))
+            return model_of(StanText.read(path))
         from bayesrun.front.bugs import read_model
 
         return model_of(read_model(path))
