@@ -42,7 +42,7 @@ class Censored:
 def log_probability(censored: Sequence[Censored], hidden: Block, state: State) -> Array:
     """Of each row's value lying where its records put it, as (draws, rows)."""
     assert hidden.law
-    lower, upper = _intervals(censored, hidden, state)
+    lower, upper = intervals(censored, hidden, state)
     law = hidden.law.evaluate(state)
     if law.distribution.log_cdf is None:
         problem = f"{hidden.name} is censored, and {law.distribution.name} has no known cdf."
@@ -98,7 +98,7 @@ def _hidden_read(record: Block) -> Read | None:
 
 
 def _defining(bound: Bound, name: str, cells: Array, wanted: Array) -> list[tuple[Array, Block]]:
-    """For each free block of scalars: which of the wanted cells it defines, and its rows for them."""
+    """Per free block of scalars: which of the wanted cells it defines, and its rows for them."""
     found = []
     for block in bound.blocks_with(Role.FREE):
         if block.name == name and block.law and not block.law.shape and not is_observable(block):
@@ -111,7 +111,7 @@ def _defining(bound: Bound, name: str, cells: Array, wanted: Array) -> list[tupl
     return found
 
 
-def _intervals(censored: Sequence[Censored], hidden: Block, state: State) -> tuple[Array, Array]:
+def intervals(censored: Sequence[Censored], hidden: Block, state: State) -> tuple[Array, Array]:
     """Where all the records together put each row of `hidden`."""
     row_of = np.full(state.variables[hidden.name].size, -1)
     row_of[hidden.cells] = np.arange(len(hidden))

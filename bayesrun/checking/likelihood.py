@@ -50,7 +50,7 @@ class Likelihood:
         return result
 
     def _refuse_indicators(self) -> None:
-        """Unless its unknowns are summed out, an observed function has the density 1 in all draws."""
+        """Unless its unknowns are summed out, an observed function always has the density 1."""
         for part, numbers in zip(self.observations.parts, self.observations.numbers, strict=True):
             block = part.block
             if (

@@ -66,11 +66,11 @@ class Matcher:
 
     def _positions(self, old: Axis, new: Axis, before: int, now: int) -> Array:
         is_rows = old.name in self.renewed
-        if old.labels and new.labels and len(new.labels) == now:
-            if not is_rows or all(isinstance(label, str) for label in old.labels):
-                known = {label: at for at, label in enumerate(old.labels)}
-                unknown = NEW_ROW if is_rows else NEW_LEVEL
-                return np.array([known.get(label, unknown) for label in new.labels])
+        named = not is_rows or all(isinstance(label, str) for label in old.labels or ())
+        if named and old.labels and new.labels and len(new.labels) == now:
+            known = {label: at for at, label in enumerate(old.labels)}
+            unknown = NEW_ROW if is_rows else NEW_LEVEL
+            return np.array([known.get(label, unknown) for label in new.labels])
         if is_rows:
             return np.full(now, NEW_ROW)
         return np.where(np.arange(now) < before, np.arange(now), NEW_LEVEL)

@@ -7,6 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from bayesrun.analysis.blocks import Block
+from bayesrun.analysis.values import Values
 from bayesrun.analysis.variables import Role, State
 from bayesrun.arrays import Array
 from bayesrun.checking import censoring
@@ -42,6 +43,8 @@ class Observations:
         self.censored, functions = censoring.find_censored(self.bound, ordered)
         hidden, self.latent = censoring.hidden_blocks(self.bound, self.censored)
         plain = [b for b in self.bound.blocks_with(Role.OBSERVED) if not censoring.is_observable(b)]
+        steps = [block for block in plain if self._is_indicator(block)]
+        plain, functions = [block for block in plain if block not in steps], functions + steps
         self.tricks = list(dict.fromkeys(block.name for block in plain if self._is_trick(block)))
         priors = [b for b in plain if b.name in self.tricks and not self._reads_data(b)]
         self.priors = priors if len(priors) < len(plain) + len(hidden) else []
@@ -104,6 +107,13 @@ class Observations:
         alike = bool((variable.value[variable.known] == value).all())
         return alike and (written or bool(re.match(word, block.name.lower())))
 
+    def _is_indicator(self, block: Block) -> bool:
+        """As in `one ~ dbern(step(b - a))`."""
+        bernoulli = (
+            self._is_trick(block) and block.scope.variables[block.name].value[block.cells].all()
+        )
+        return bernoulli and Values(self.bound).is_whole(block.statement.inputs[0])
+
     def _reads_data(self, block: Block) -> bool:
         spec, given = self.problem.spec, self.problem.dataset.values
         definitions = (*spec.data_block, *spec.statements)
@@ -111,7 +121,7 @@ class Observations:
         return any(given[name].size > 1 for name in read & given.keys())
 
     def _sort(self, functions: list[Block], data: list[Block]) -> tuple[list[Block], list[Block]]:
-        """An observed function is data if some unknown bears on it alone; otherwise a constraint."""
+        """An observed function is data if some unknown bears on it alone, or else a constraint."""
         functions = [block for block in functions if block.reads]
         if not functions:
             return [], []

@@ -111,11 +111,11 @@ def test_a_shared_discrete_unknown_stays(run):
 
 def test_tricks_and_constraints(run):
     model = """mu ~ dunif(-5, 5)  zero ~ dpois(mu^2 / 2 + 1)  positive ~ dinterval(mu, 0)
-               for (i in 1:N) { zeros[i] ~ dpois(10 + (y[i] - mu)^2 / 2 + log(8 * arctan(1)) / 2) }"""
+               for (i in 1:N) { zeros[i] ~ dpois(10 + (y[i] - mu)^2 / 2) }"""
     fit = run(model, {"y": Y, "zeros": 0 * Y, "zero": 0, "positive": 1})
     own = fit.log_likelihood()
     assert list(own) == ["zeros"]
-    assert_allclose(own["zeros"], stats.norm.logpdf(Y, fit["mu"][..., None]) - 10)
+    assert_allclose(own["zeros"], -10 - (Y - fit["mu"][..., None]) ** 2 / 2)
     assert "constant" in fit.waic().warnings[0]
 
 

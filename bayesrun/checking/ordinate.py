@@ -1,0 +1,59 @@
+"""The density of draws at one value, which may be a bound."""
+
+import math
+
+import numpy as np
+
+from bayesrun.arrays import Array
+from bayesrun.results.mixing import effective_size, split_chains
+
+LEAST_NEAR = 20  # draws, weighted by the kernel
+_NODES, _WEIGHTS = np.polynomial.legendre.leggauss(48)
+_WIDENINGS = (1.0, 1.5, 2.25)
+
+
+def log_ordinate(draws: Array, value: float, lower: float, upper: float) -> tuple[float, float]:
+    """With its standard error, from (chain, draw). NaN if too few draws come near.
+
+    Near the value, the log density is fitted by a parabola (Loader, 1996). That is exact for a
+    normal, and needs no correction at a bound.
+    """
+    first, third = np.quantile(draws, [0.25, 0.75])
+    width = 1.5 * min(draws.std(), (third - first) / 1.35) * draws.size ** (-1 / 9)
+    gaps = [gap for gap in (value - lower, upper - value) if gap > 0]
+    width = min(width, max(min(gaps, default=width) / 2, width / 3))  # densities bend near bounds
+    for scale in (width * factor for factor in _WIDENINGS if width > 0):
+        near = (draws - value) / scale
+        if np.exp(-(near**2) / 2).sum() >= LEAST_NEAR:
+            ends = max((lower - value) / scale, -8), min((upper - value) / scale, 8)
+            height, error = _fit(near[np.newaxis].clip(-40, 40), *ends)
+            return height - math.log(scale), error
+    return math.nan, math.nan
+
+
+def log_share(hits: Array) -> tuple[float, float]:
+    """With its standard error, from (chain, draw). NaN if there are too few hits."""
+    if hits.sum() < LEAST_NEAR:
+        return math.nan, math.nan
+    size = effective_size(split_chains(1.0 * hits[None]))[0]
+    return math.log(hits.mean()), math.sqrt((1 / hits.mean() - 1) / size)
+
+
+def _fit(near: Array, lower: float, upper: float) -> tuple[float, float]:
+    """Match the kernel's first three moments, by Newton's method."""
+    terms = np.concatenate([near**0, near, near**2]) * np.exp(-(near**2) / 2)
+    wanted = terms.mean(axis=(1, 2))
+    nodes = lower + (upper - lower) * (_NODES + 1) / 2
+    kernel = _WEIGHTS * (upper - lower) / 2 * np.exp(-(nodes**2) / 2)
+    powers = nodes ** np.arange(3)[:, None]
+    curve = np.array([math.log(wanted[0] / kernel.sum()), 0, 0])
+    for _ in range(200):
+        mass = kernel * np.exp(curve @ powers)
+        inverse = np.linalg.pinv((powers * mass) @ powers.T)
+        step = inverse @ (wanted - powers @ mass)
+        curve += step / max(1, np.abs(step).max())
+        if np.abs(step).max() < 1e-8:
+            influence = np.tensordot(inverse[0], terms, 1)
+            size = effective_size(split_chains(influence[None]))[0]
+            return float(curve[0]), float(influence.std() / math.sqrt(size))
+    return math.nan, math.nan

@@ -1,0 +1,48 @@
+"""Plots that judge models: against each other, and against the data."""
+
+import numpy as np
+import pandas as pd
+import plotnine as p9
+
+from bayesrun.arrays import Array
+from bayesrun.plots import style
+from bayesrun.plots.choice import check_count, choose
+from bayesrun.plots.density import histograms
+from bayesrun.results.draws import Draws
+
+_OWN, _GAP = "standard error of elpd", "standard error of the difference from the best"
+
+
+def comparison_plot(table: pd.DataFrame, criterion: str) -> p9.ggplot:
+    """A row per model: its elpd, with its own error and that of its distance from the best."""
+    rows = np.arange(len(table), 0, -1)
+    own = pd.DataFrame({"elpd": table["elpd"], "se": table["se"], "row": rows, "bar": _OWN})
+    gaps = own.assign(se=table["se_diff"], row=rows - 0.22, bar=_GAP).iloc[1:]
+    bars = pd.concat([own, gaps]).dropna()
+    bars["bar"] = pd.Categorical(bars["bar"], [_OWN, _GAP])
+    labels = [style.shortened(str(name)) for name in table.index]
+    notes = ["If a lower bar nearly reaches the dashed line, the data cannot tell the two apart."]
+    if table["warning"].any():
+        notes.append(f"Unreliable for {', '.join(map(str, table.index[table['warning']]))}.")
+    size = (6.5 + 0.07 * max(map(len, labels)), 1.4 + 0.5 * len(table))
+    plot = (
+        style.figure(own, p9.aes("elpd", "row"), size, notes[bars.empty :])
+        + p9.geom_vline(xintercept=table["elpd"].iloc[0], color=style.GUIDE, linetype="dashed")
+        + p9.scale_y_continuous(breaks=list(rows), labels=labels, limits=(0.5, len(table) + 0.4))
+        + p9.labs(x=f"elpd by {criterion.upper()} (higher is better)", y="")
+    )
+    if not bars.empty:  # a single observation has no standard error
+        ends = p9.aes(x="elpd - se", xend="elpd + se", yend="row", color="bar")
+        plot += [p9.geom_segment(ends, bars, size=1), *style.colours(bars, "bar")]
+    return plot + p9.geom_point(color=style.PALETTE[0], size=3)
+
+
+def check_plot(title: str, predicted: Array, observed: float, note: str, bins: int) -> p9.ggplot:
+    """A histogram of a statistic's predictions, with a line at its observed value."""
+    check_count("bins", bins)
+    chosen = choose(Draws.from_arrays({title: predicted}), None, None).noting(note)
+    return (
+        histograms(chosen, list(chosen.panels()), bins)
+        + p9.geom_vline(xintercept=observed, color=style.INK, size=1)
+        + p9.labs(x="predicted value")
+    )

@@ -1,0 +1,165 @@
+"""Bayes factors: between two fits, or for one value of a parameter."""
+
+import math
+from dataclasses import dataclass, field
+
+import numpy as np
+from scipy.special import logsumexp
+
+from bayesrun.analysis.variables import Role, State
+from bayesrun.arrays import Array
+from bayesrun.checking.criteria import unconverged
+from bayesrun.checking.evidence import log_evidence, refuse_improper
+from bayesrun.checking.observations import Observations
+from bayesrun.checking.ordinate import log_ordinate, log_share
+from bayesrun.checking.reach import Reach, numbered
+from bayesrun.checking.same_data import require_same_values
+from bayesrun.checking.states import free_values, states
+from bayesrun.direct.ancestral import draw_constrained
+from bayesrun.errors import ModelError
+from bayesrun.fitting.fit import Fit
+from bayesrun.fitting.posterior import Posterior
+from bayesrun.numeric.completion import Completion
+from bayesrun.problem.derive import ModelDraws
+from bayesrun.results.cells import find_element
+from bayesrun.results.draws import Draws
+from bayesrun.results.layout import Layout
+
+_PRIOR_DRAWS, _PRIOR_VALUES = 100_000, 20_000_000
+
+
+@dataclass(frozen=True, repr=False)
+class BayesFactor:
+    """`value` is how many times likelier the data are under `first` than under `second`.
+
+    `log` is its natural logarithm, and `error` the Monte Carlo standard error of that.
+    """
+
+    log: float
+    error: float
+    first: str
+    second: str
+    warnings: list[str] = field(default_factory=list)
+
+    @property
+    def value(self) -> float:
+        with np.errstate(over="ignore"):
+            return float(np.exp(self.log))
+
+    def __float__(self) -> float:
+        return self.value
+
+    def __repr__(self) -> str:
+        better, worse = (self.first, self.second)[:: 1 if self.log >= 0 else -1]
+        size = abs(self.log)
+        times = f"{math.exp(size):.3g}" if size < 700 else f"10^{size / math.log(10):.0f}"
+        return "\n".join(
+            [
+                f"Bayes factor {self.value:.3g} (log {self.log:.3f}, Monte Carlo error "
+                f"{self.error:.2g})",
+                f"The data are {times} times as likely under {better} as under {worse}.",
+                *(f"Warning: {warning}" for warning in self.warnings),
+            ]
+        )
+
+
+def bayes_factor(a: Fit, b: Fit) -> BayesFactor:
+    """The evidence of `a` over that of `b`. Above 1, the data favour `a`."""
+    fits = {"the first model": a, "the second model": b}
+    for name, fit in fits.items():
+        if not isinstance(fit, Fit):
+            raise ModelError(
+                f"bayes_factor compares two fits, but {name} is a {type(fit).__name__}.\n"
+                "Pass the result of model.fit(data)."
+            )
+    require_same_values({name: fit.problem for name, fit in fits.items()})
+    # Fits often share a seed, and their errors add only if the proposals are independent.
+    first, second = (log_evidence(f.problem, f, f.seed + n) for n, f in enumerate(fits.values()))
+    warnings = [
+        f"In {name}: {warning}"
+        for name, evidence in zip(fits, (first, second), strict=True)
+        for warning in evidence.warnings
+    ]
+    error = math.hypot(first.error, second.error)
+    return BayesFactor(first.value - second.value, error, *fits, warnings=warnings)
+
+
+def savage_dickey(fit: Posterior, name: str, value: float = 0.0) -> BayesFactor:
+    """The posterior density of `name` at `value`, over the prior's. Above 1 favours the value."""
+    if (shape := fit[name].shape[2:]) != ():
+        first = ",".join("1" * len(shape))
+        raise ModelError(f"{name} has several elements.\nName one, such as {name}[{first}].")
+    refuse_improper(fit.problem.bound)
+    layout, place = _locate(fit, name)
+    cure = f"Fit the model with {name} fixed, and use bayes_factor."
+    if not (isinstance(value, int | float | np.number) and layout.lower <= value <= layout.upper):
+        raise ModelError(
+            f"{name} cannot be {value!r}.\nGive a number from {layout.lower:g} to {layout.upper:g}."
+        )
+
+    def height(draws: Array) -> tuple[float, float]:
+        if layout.discrete or (draws == value).mean() > 0.01:
+            return log_share(draws == value)
+        return log_ordinate(draws, value, layout.lower, layout.upper)
+
+    with np.errstate(all="ignore"):
+        before = _prior_height(fit, layout.name, place, value) or height(_prior(fit)[name])
+        after = height(fit[name])
+    if math.isinf(before[0]):
+        size = "zero" if before[0] < 0 else "infinite"
+        raise ModelError(f"The prior density of {name} at {value:g} is {size}.\n{cure}")
+    for which, (found, _) in (("prior", before), ("posterior", after)):
+        if math.isnan(found):
+            raise ModelError(
+                f"Too few {which} draws of {name} come near {value:g} to tell the density there.\n"
+                f"{cure} More draws may also do."
+            )
+    error, sides = math.hypot(before[1], after[1]), (f"{name} = {value:g}", "the fitted model")
+    return BayesFactor(after[0] - before[0], error, *sides, warnings=unconverged(fit))
+
+
+def _locate(fit: Posterior, name: str) -> tuple[Layout, int]:
+    if name in fit.layouts:
+        return fit.layouts[name], 0
+    cell = find_element(fit.layouts, name)
+    return cell.layout, int(np.ravel_multi_index(cell.indices(), cell.layout.shape)[0])
+
+
+def _prior(fit: Posterior) -> Draws:
+    bound, layouts, seen = fit.problem.bound, fit.problem.layouts, Observations(fit.problem)
+    if seen.priors:
+        problem = "Part of the prior is a zeros or ones trick, which cannot be drawn from."
+        raise ModelError(seen.priors[0].scope.place.explain(problem, "Use a named distribution."))
+    cells = sum(block.cells.size for block in bound.blocks_with(Role.FREE, Role.DERIVED))
+    count = int(np.clip(_PRIOR_VALUES // max(cells, 1), 4000, _PRIOR_DRAWS))
+    rng, constraints = np.random.default_rng([fit.seed, 13]), [b.name for b in seen.constraints]
+    free = draw_constrained(bound, constraints, count, rng)
+    sample = Completion(bound, free.__getitem__, count, (fit.seed, 13))
+
+    def fetch(name: str) -> Array:
+        return sample(name).reshape(1, count, *layouts[name].shape)
+
+    return ModelDraws(layouts, (), fetch, 1, count, bound.variables).derive(**fit.derived)
+
+
+def _prior_height(fit: Posterior, name: str, cell: int, value: float) -> tuple[float, float] | None:
+    """From the parameter's own law, averaged over the prior of its parents if it has any."""
+    bound, seen = fit.problem.bound, Observations(fit.problem)
+    own = [b for b in bound.blocks_with(Role.FREE) if b.name == name and (b.cells == cell).any()]
+    if not own or own[0].cells.ndim > 1:
+        return None
+    block = own[0].take(np.flatnonzero(own[0].cells == cell))
+    assert block.law
+    alone = all(bound.variables[parent].known[cells].all() for parent, cells in block.reads)
+    if shaping := [*seen.constraints, *seen.priors]:
+        reach = Reach(bound, numbered(shaping), bound.blocks_with(Role.FREE, Role.DERIVED))
+        if reach.reached(name)[cell]:
+            return None
+    at = np.full((1, 1), float(value))
+    if alone:
+        return float(block.law.evaluate(State(bound.variables)).log_density(at)[0, 0]), 0.0
+    drawn = _prior(fit)
+    parts = states(bound, free_values(bound, drawn), drawn.chains * drawn.draws)
+    logs = np.concatenate([block.law.evaluate(state).log_density(at)[:, 0] for _, state in parts])
+    mean = float(logsumexp(logs)) - math.log(len(logs))
+    return mean, float(np.exp(logs - mean).std() / math.sqrt(len(logs)))
