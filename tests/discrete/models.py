@@ -1,4 +1,4 @@
-"""Small models: the text, the data, each discrete unknown's values, and values of the parameters."""
+"""Small models: the text, the data, each discrete unknown's values, and the parameters' values."""
 
 from numpy import nan
 
@@ -238,11 +238,4 @@ MODELS = {
         {"a": range(7), "b": range(9)},
         {"p": 0.4},
     ),
-    "one array with both kinds of unknown": (
-        "x[1] ~ dbern(0.3)\n x[2] ~ dnorm(0, 1)\n y ~ dnorm(x[1] + x[2], 1)",
-        {"y": 1.2},
-        {},
-        {"x": [nan, 0.5]},
-    ),
 }
-del MODELS["one array with both kinds of unknown"]

@@ -12,7 +12,7 @@ from bayesrun.analysis.variables import Role, State
 from bayesrun.arrays import Array
 from bayesrun.catalog.categorical import pick
 from bayesrun.errors import Place
-from bayesrun.rewrite.discrete.limits import MOST_CASES, refusal, too_many_cases
+from bayesrun.rewrite.discrete.limits import MOST_AT_ONCE, MOST_CASES, refusal, too_many_cases
 from bayesrun.rewrite.discrete.ragged import spread
 from bayesrun.rewrite.discrete.unknowns import Unknowns
 from bayesrun.rewrite.draft import Draft
@@ -83,12 +83,16 @@ def _log_density(block: Block) -> Expr:
     return statement.value
 
 
-def _with_repeated_cells(bound: Bound, masks: dict[str, Array]) -> dict[str, Array]:
-    """Add copies such as `p[i, t] <- q[t]`, which hide that two terms are equal."""
-    masks = {name: mask.copy() for name, mask in masks.items()}
+def _with_repeated_cells(bound: Bound, dependent: dict[str, Array]) -> dict[str, Array]:
+    """Add cells whose indices would hide that two terms are equal.
+
+    These are copies, such as `p[i, t] <- q[t]`, and the other cells of a dependent variable.
+    """
+    masks = {name: mask.copy() for name, mask in dependent.items()}
     for block in bound.blocks_with(Role.DERIVED):
         assert isinstance(block.statement, Deterministic)
-        if not block.scope.counters.keys() <= set(names_in(block.statement.value)):
+        copies = not block.scope.counters.keys() <= set(names_in(block.statement.value))
+        if copies or block.name in dependent:
             size = bound.variables[block.name].size
             masks.setdefault(block.name, np.zeros(size, bool))[block.cells] = True
     return masks
@@ -109,6 +113,9 @@ class _Splitter:
                 np.where(earlier == numbers, 0, new),
                 chosen + (earlier == numbers) * digits,
             )
+        if new.any() and len(table.tags) == 2 * MOST_AT_ONCE:
+            reason = f"this statement reads more than {MOST_AT_ONCE} discrete values at once"
+            raise refusal(table.scope.place, read.name, reason)
         sizes = self.unknowns.size[new]
         self.listed += int(sizes.sum()) * (1 + len(table.tags) // 2)
         if self.listed > MOST_CASES:

@@ -2,8 +2,8 @@
 
 If every feature is a quadratic in one of them, x, then a row's `log_sum_exp` is a function of x
 alone, and is analytic where the imaginary parts of the log odds stay below pi. Its interpolant at n
-Chebyshev points therefore converges geometrically (Trefethen, Approximation Theory and Approximation
-Practice, theorem 8.2), and the interpolant's sum over the rows is a weighted sum over those points.
+Chebyshev points therefore converges geometrically (Trefethen, Approximation Theory and
+Approximation Practice, theorem 8.2), and its sum over the rows is a weighted sum over those points.
 """
 
 from dataclasses import dataclass

@@ -47,16 +47,24 @@ def _sum_group(
     draft: Draft, group: Group, dependent: dict[str, Array], parameters: list[str], context: Context
 ) -> Posterior:
     bound, first = draft.bound, group.unknowns[0]
-    for wider in range(context.widening, context.widening + _MOST_BLIND_DOUBLINGS):
+
+    def attempt(target: Draft, wider: int) -> Posterior | None:
         unknowns = list_unknowns(bound, group.unknowns, group.largest_count, wider)
         tables = tabulate(bound, group.densities, unknowns, dependent)
         plan = cache(partial(eliminate, unknowns, tables))
-        shortcut = mixture_sum(draft, unknowns, tables) if context.optimize else None
-        if total := shortcut or _planned_sum(draft, plan(), unknowns):
-            draft.statements.append(Factor(total, place=first.statement.place))
-            return Posterior(bound, parameters, unknowns, plan)
-        if not unknowns.windowed.any():
-            break
+        shortcut = mixture_sum(target, unknowns, tables) if context.optimize else None
+        if not (total := shortcut or _planned_sum(target, plan(), unknowns)):
+            return None
+        target.statements.append(Factor(total, place=first.statement.place))
+        return Posterior(bound, parameters, unknowns, plan)
+
+    # Widening counts from the first window that holds a possible value.
+    windowed = list_unknowns(bound, group.unknowns, group.largest_count, 0).windowed.any()
+    for blind in range(_MOST_BLIND_DOUBLINGS if windowed else 1):
+        if context.widening and not attempt(Draft(bound), blind):
+            continue
+        if posterior := attempt(draft, blind + context.widening):
+            return posterior
     problem = f"The data are impossible under this model, whatever values {first.name} takes."
     cure = f"Check the observations that depend on {first.name}, and any probability of 0 or 1."
     raise DataError(first.statement.place.explain(problem, cure))
