@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+from bayesrun import Data, Dim, Exponential, Gamma, Index, Model, Poisson
 from bayesrun.analysis.variables import Role
 from bayesrun.render.jags import jags_program
 from bayesrun.rewrite.contract import Context
@@ -77,6 +78,14 @@ CONJUGATE = {
     + rows("y[i] ~ dnorm(e[g[i]], b)"),
     "two formulas": SLOPES
     + groups("Y[j, 1] ~ dnorm(u[j], b)  Y[j, 2] ~ dnorm(u[j] + c[1] * level[j], 2 * b)"),
+    "a class per group": SLOPES
+    + groups("z[j] ~ dcat(w[1:2])")
+    + rows("y[i] ~ dnorm(u[g[i]] + c[z[g[i]]], b)"),
+    "a switch per group": GAMMA
+    + groups("z[j] ~ dbern(0.5)")
+    + rows("k[i] ~ dpois(u[g[i]] * (1 + z[g[i]]))"),
+    "shapes that may be huge": "a ~ dlnorm(0, 0.01)"
+    + groups("u[j] ~ dbeta(a, 2 * a)  k[j] ~ dbin(u[j], 9)"),
     "multinomial": DIRICHLET + groups("C[j, ] ~ dmulti(u[j, ], 5)"),
     "multinomial by id": DIRICHLET + groups("C[j, 1:3] ~ dmulti(u[h[j], 1:3], 5)"),
     "categorical": DIRICHLET + rows("h[i] ~ dcat(u[g[i], ])"),
@@ -130,3 +139,43 @@ def test_the_joint_density_is_unchanged(name, backend):
 @pytest.mark.parametrize("name", NEAR_MISSES)
 def test_near_misses_are_left_alone(name):
     assert integrate_out_layers(bound_model(NEAR_MISSES[name], **DATA), Context("stan")) is None
+
+
+@pytest.mark.parametrize(
+    ("body", "data"),
+    [
+        (GAMMA + groups("k[j] ~ dpois(u[j])"), {"k": [2, 90, 31, 400]}),
+        (NORMAL + groups("y[j] ~ dnorm(u[j], 1)"), {"y": [2, 90, 31, 400]}),
+        (
+            NORMAL + groups("for (c in 1:3) { Y[j, c] ~ dnorm(u[j], b) }"),
+            {"Y": DATA["Y"] + 50 * np.arange(4)[:, None]},
+        ),
+    ],
+)
+def test_jags_keeps_its_gibbs_steps_for_groups_that_clearly_differ(body, data):
+    bound = bound_model(body, **data)
+    assert integrate_out_layers(bound, Context("jags")) is None
+    assert integrate_out_layers(bound, Context("stan")) is not None
+
+
+def test_two_layers_of_one_likelihood_go_in_turn():
+    lines = "for (c in 1:3) { Y[j, c] ~ dnorm(u[j] + v[j] * (c - 2), b) }"
+    bound = bound_model(NORMAL + groups(f"v[j] ~ dnorm(m, a)  {lines}"), **DATA)
+    rewrite = integrate_out_layers(bound, Context("stan"))
+    assert set(rewrite.model.names_with(Role.FREE)) == {"a", "b", "m"}
+    np.testing.assert_allclose(*both_densities(bound, rewrite), rtol=0, atol=1e-8)
+
+
+def test_the_python_form_is_recognised():
+    class Visits(Model):
+        row = Dim()
+        clinic = Index(row)
+        days = Data(row)
+        shape = Exponential(rate=1)
+        demand = Gamma(shape, rate=1).over(clinic)
+        visits = Poisson(demand[clinic] * days).observed()
+
+    data = {"clinic": ["a", "b", "a"], "days": [1, 2, 3], "visits": [2, 3, 4]}
+    source = Visits().source("jags", data, optimize=True)
+    assert "dnegbin" in source
+    assert "dgamma" not in source

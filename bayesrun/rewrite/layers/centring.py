@@ -16,13 +16,14 @@ from bayesrun.rewrite.draft import Draft
 from bayesrun.rewrite.layers.editing import ONE, beside, derived, plus
 from bayesrun.rewrite.layers.newton import MOST_ENTANGLED
 from bayesrun.rewrite.layers.reach import are_apart, children, priors, sets_a_bound
-from bayesrun.rewrite.layers.rough_fit import Effects, is_affordable, rough_effects, rough_steps
+from bayesrun.rewrite.layers.rough_fit import Effects, is_affordable, rough_effects
+from bayesrun.rewrite.layers.rough_steps import rough_steps
 from bayesrun.spec.expressions import Expr, Law, Number, Ref, call
 from bayesrun.spec.statements import Stochastic
 
 # Variances of the groups are counted in squared errors of a typical group's own estimate.
 _NECK = 0.3  # where the funnel of centred effects begins
-_FAIRLY, _FIRMLY = 5.0, 8.0  # drops in log evidence
+_FAIRLY, _FIRMLY = 2.0, 8.0  # drops in log evidence
 _FEWEST_ON_JAGS = 15  # groups: fewer could not show themselves to be weak
 _UNEQUAL = 20  # a ratio of information
 

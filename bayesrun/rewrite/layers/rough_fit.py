@@ -81,7 +81,7 @@ def rough_effects(bound: Bound, layers: Sequence[Stochastic]) -> list[Effects | 
     if (point := some_start(model)) is None:
         return [None] * len(layers)
     with np.errstate(all="ignore"):
-        found = _fit(model, point, names)
+        found = rough_fit(model, point, names)
         state = derive_needed(model, copies(model, point))
         pairs = zip(layers, names, strict=True)
         return [_in_place(bound, layer, found.get(name), state) for layer, name in pairs]
@@ -99,26 +99,7 @@ def _in_place(
     return effects if np.isfinite(effects.level).all() else None
 
 
-def rough_steps(bound: Bound, layer: Stochastic) -> Effects | None:
-    """The steps of a recursive layer, from an estimate of each effect that ignores the others."""
-    (block,) = bound.blocks_of(layer)
-    unlinked = replace(layer, law=_STANDARD)
-    draft = Draft(bound)
-    draft.swap(layer, unlinked)
-    (effects,) = rough_effects(draft.bind(), [unlinked])
-    if effects is None or (point := some_start(bound)) is None:
-        return None
-    errors = np.random.default_rng(0).standard_normal((32, len(block)))
-    errors /= np.sqrt(np.maximum(effects.information, effects.typical_information / 100))
-    levels = effects.level + np.vstack([0 * errors[0], errors])
-    state = copies(bound, point, len(levels))
-    state.assign(block.name, block.cells, levels)
-    with np.errstate(all="ignore"):
-        steps = levels - block.terms[0].evaluate(derive_needed(bound, state))
-        return Effects(steps[0], 1 / steps[1:].var(0))
-
-
-def _fit(bound: Bound, point: Start, layers: Sequence[str]) -> dict[str, Effects]:
+def rough_fit(bound: Bound, point: Start, layers: Sequence[str]) -> dict[str, Effects]:
     """Moves the point, and gives the effects of each layer."""
     movable = [block for block in bound.blocks_with(Role.FREE) if _is_movable(block)]
     for block in movable:
