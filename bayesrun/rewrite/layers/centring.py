@@ -55,8 +55,8 @@ def _is_candidate(bound: Bound, prior: Stochastic, backend: Backend) -> bool:
     if backend == "jags":  # whose exact steps for a normal under normals are hard to beat
         conjugate = all(b.law and b.law.distribution.name == "dnorm" for b in readers)
         return are_apart(block, readers) and len(block) >= _FEWEST_ON_JAGS and not conjugate
-    if block not in readers:
-        return True
+    if block not in readers:  # alone, the first link of a chain has nothing to gain
+        return all(reader.name != block.name for reader in readers)
     steps = rough_steps(bound, prior) if len(block) <= MOST_ENTANGLED else None
     return steps is not None and not _is_strong(steps)
 

@@ -54,6 +54,11 @@ def expand(table: Table, expr: Expr) -> list[Product]:
 
 
 def as_product(table: Table, expr: Expr) -> Product:
+    """One product, in which a sum stays a single factor."""
+    if isinstance(expr, Call) and expr.function in ("*", "/"):
+        left, right = (as_product(table, arg) for arg in expr.args)
+        rights = [right] if expr.function == "*" else _power(right, -1.0)
+        return (_multiplied([left], rights) or _whole(table, expr))[0]
     first, *others = expand(table, expr)
     return _whole(table, expr)[0] if others or first.known.ndim > 1 else first
 
