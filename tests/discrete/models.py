@@ -238,4 +238,14 @@ MODELS = {
         {"a": range(7), "b": range(9)},
         {"p": 0.4},
     ),
+    "entry, survival and capture": (
+        """entry ~ dbeta(2, 2)
+        for (i in 1:2) { z[i, 1] ~ dbern(entry)
+          for (t in 2:4) { out[i, t - 1] <- 1 - z[i, t - 1]
+            z[i, t] ~ dbern(0.7 * z[i, t - 1] + entry * prod(out[i, 1:(t - 1)])) }
+          for (t in 1:4) { y[i, t] ~ dbern(0.5 * z[i, t]) } }""",
+        {"y": [[0, 1, 0, 0], [0, 0, 0, 0]]},
+        {"z": BIT},
+        {"entry": 0.3},
+    ),
 }

@@ -109,7 +109,7 @@ def test_the_switch_leaves_no_parameter():
 
 
 def test_impossible_data_are_reported():
-    with pytest.raises(DataError, match="impossible .* whatever values z takes"):
+    with pytest.raises(DataError, match=r"impossible .* whatever values z takes"):
         summed("z ~ dbern(0.5)\n a ~ dbern(z)\n b ~ dbern(1 - z)", {"a": 1, "b": 1})
 
 

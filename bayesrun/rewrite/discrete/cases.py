@@ -8,6 +8,7 @@ import numpy as np
 from bayesrun.analysis.blocks import Block
 from bayesrun.analysis.bound import Bound
 from bayesrun.analysis.laws import LawValues, parameters_of
+from bayesrun.analysis.terms import squeezed
 from bayesrun.analysis.variables import Role, State
 from bayesrun.arrays import Array
 from bayesrun.catalog.categorical import pick
@@ -16,7 +17,7 @@ from bayesrun.rewrite.discrete.limits import MOST_AT_ONCE, MOST_CASES, refusal, 
 from bayesrun.rewrite.discrete.ragged import spread
 from bayesrun.rewrite.discrete.unknowns import Unknowns
 from bayesrun.rewrite.draft import Draft
-from bayesrun.rewrite.inline import UNDEFINED, Inliner
+from bayesrun.rewrite.inline import MOST_ELEMENTS, UNDEFINED, Inliner
 from bayesrun.rewrite.table import Table
 from bayesrun.spec.expressions import Call, Expr, LogDensity, Number, Ref, names_in, walk
 from bayesrun.spec.statements import Deterministic, Factor, Stochastic
@@ -70,9 +71,16 @@ def install_terms(draft: Draft, table: Table, hint: str) -> Expr:
 
 def _check_opened(table: Table, remaining: Sequence[Ref], name: str) -> None:
     for read in remaining:
-        reason = f"through {read.name}, this statement reads too many discrete values at once"
-        if table.scope.locate(read).picks and len(remaining) == 1:
+        reason = f"it reaches this statement through too many steps, by way of {read.name}"
+        located = table.scope.locate(read)
+        if located.picks:
             reason = f"a continuous parameter decides which element of {read.name} is read"
+        elif len(squeezed(located.shape)) > 1:
+            reason = f"the matrix {read.name} is built from it piece by piece"
+        elif located.cells[0].size > MOST_ELEMENTS:
+            reason = (
+                f"this statement reads more than {MOST_ELEMENTS} elements of {read.name} at once"
+            )
         raise refusal(table.scope.place, name, reason)
 
 
