@@ -7,6 +7,7 @@ from typing import Any
 from bayesrun.analysis.bound import Bound
 from bayesrun.analysis.variables import Role
 from bayesrun.numeric.completion import Completion, Values
+from bayesrun.rewrite import likelihood
 from bayesrun.rewrite.bounds import lower_bounds
 from bayesrun.rewrite.censoring import lower_censoring
 from bayesrun.rewrite.contract import Context, Pass, Rewrite
@@ -24,6 +25,7 @@ PASSES: tuple[tuple[Pass, bool], ...] = (
     (lower_censoring, True),
     (sum_out_discrete, True),
     (lower_bounds, True),
+    *((run, False) for run in likelihood.PASSES),
 )
 
 
