@@ -84,3 +84,7 @@ class Sampler(Protocol):
 
 class StartError(EngineError):
     """The engine could not start from the starting values that it was given."""
+
+
+class PilotError(EngineError):
+    """A pilot chain could not tune the engine, so the chains need a warm-up of their own."""

@@ -8,17 +8,24 @@ from typing import Any
 import numpy as np
 
 from bayesrun.arrays import Array
-from bayesrun.engines.job import Chains, Job, Sampler, StartError
+from bayesrun.engines.job import Chains, Job, PilotError, Sampler, StartError
 from bayesrun.engines.progress import announce
 from bayesrun.fitting.plan import Plan, Point, Segment
 from bayesrun.fitting.settings import Settings
+from bayesrun.fitting.tuning import (
+    BURN_IN,
+    after_divergences,
+    first_options,
+    has_pilot,
+    is_unadapted,
+    without_pilot,
+)
 from bayesrun.numeric.completion import check_result_size
 from bayesrun.results.diagnostics import Diagnosis, diagnose
 
 FIRST_DRAWS = 1000
 MAX_DRAWS = {"jags": 64_000, "stan": 16_000}  # per chain, when the user names no number
 MAX_KEPT_VALUES = 100_000_000  # doubling stops short of this
-SAFER_ADAPT_DELTAS = (0.95, 0.99)
 START_ATTEMPTS = 3
 
 
@@ -64,37 +71,43 @@ class Run:
         assert settings.seed is not None
         self.plan, self.settings, self.progress = plan, settings, progress
         self.seed = (settings.seed, number)
-        self.warmup = plan.warmup if settings.warmup is None else settings.warmup
         self.timings: dict[str, float] = {}
 
     def sample(self) -> Outcome:
-        """Sample, and do so again with smaller steps if Stan diverges."""
-        options = {**self.plan.options, **self.settings.options}
-        safer = [delta for delta in SAFER_ADAPT_DELTAS if delta > options.get("adapt_delta", 0)]
-        if self.plan.backend != "stan" or "adapt_delta" in self.settings.options or not self.warmup:
-            safer = []
-        notes: list[str] = []
+        """Sample, and do so again with more care if Stan diverges or its short warm-up fails."""
+        options, notes = first_options(self.plan, self.settings), []
         while True:
-            outcome = self._from_fresh_starts(options, will_retry=bool(safer))
-            if not (safer and outcome.diagnosis.divergences and outcome.segment.adequate):
-                outcome.notes[:0] = notes
-                return outcome
-            options = options | {"adapt_delta": safer.pop(0)}
-            notes.append(
-                f"{outcome.diagnosis.divergences:,} draws diverged, so Stan was run again with "
-                f"adapt_delta={options['adapt_delta']}."
-            )
+            safer = after_divergences(options, self.settings, self.plan.backend)
+            try:
+                outcome = self._from_fresh_starts(options, will_retry=safer is not None)
+            except PilotError:
+                options = without_pilot(options)
+                notes.append("A short warm-up was not enough, so Stan was run again with its own.")
+            else:
+                if not (safer and outcome.diagnosis.divergences and outcome.segment.adequate):
+                    outcome.notes[:0] = notes
+                    return outcome
+                options = safer
+                notes.append(
+                    f"{outcome.diagnosis.divergences:,} draws diverged, so Stan was run again with "
+                    f"adapt_delta={options['adapt_delta']}."
+                )
             self._tell(notes[-1])
 
     def carry_on(self, checkpoint: Checkpoint) -> Outcome:
-        warmup = 0 if checkpoint.tuning else self.warmup
+        warmup = 0 if checkpoint.tuning else self._warmup(checkpoint.options)
         try:
             return self._run(checkpoint.points, checkpoint.options, warmup, checkpoint.tuning)
         except StartError:  # the last draw was rounded onto a bound
-            return self._from_fresh_starts(checkpoint.options, will_retry=False)
+            return self._from_fresh_starts(without_pilot(checkpoint.options), will_retry=False)
+
+    def _warmup(self, options: Mapping[str, Any]) -> int:
+        if self.settings.warmup is not None:
+            return self.settings.warmup
+        return BURN_IN if has_pilot(options) else self.plan.warmup
 
     def _from_fresh_starts(self, options: Mapping[str, Any], *, will_retry: bool) -> Outcome:
-        attempt = 0
+        attempt, warmup = 0, self._warmup(options)
         while True:
             starts = self.plan.starts((*self.seed, 1, attempt))
             check_result_size(
@@ -103,7 +116,7 @@ class Run:
                 sum(np.size(values) for values in starts[0].values()),
             )
             try:
-                return self._run(starts, options, self.warmup, None, will_retry=will_retry)
+                return self._run(starts, options, warmup, None, will_retry=will_retry)
             except StartError:
                 attempt += 1
                 if attempt == START_ATTEMPTS:
@@ -131,6 +144,9 @@ class Run:
             while True:
                 segment = plan.read(chains, draws, (*self.seed, 2))
                 diagnosis = judge([segment], sampler.tuning)
+                if segment.adequate and has_pilot(options) and not tuning:
+                    if is_unadapted(diagnosis, chains.stats):
+                        raise PilotError("The chains mix badly with the pilot's metric.")
                 if not (segment.adequate and self._would_gain(diagnosis, will_retry)):
                     break
                 size = sum(values.size for values in chains.values.values())

@@ -31,6 +31,7 @@ _RULES = {
         _are_switches,
     ),
 }
+OPTIONS = tuple(_RULES)
 
 
 def check_options(options: Mapping[str, Any]) -> None:

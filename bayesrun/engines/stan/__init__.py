@@ -3,6 +3,15 @@
 from bayesrun.engines.stan.compiler import available, compiled
 from bayesrun.engines.stan.dump import data_file
 from bayesrun.engines.stan.sampler import StanSampler, log_density
-from bayesrun.engines.stan.settings import check_options
+from bayesrun.engines.stan.settings import OPTIONS, PILOT, check_options
 
-__all__ = ["StanSampler", "available", "check_options", "compiled", "data_file", "log_density"]
+__all__ = [
+    "OPTIONS",
+    "PILOT",
+    "StanSampler",
+    "available",
+    "check_options",
+    "compiled",
+    "data_file",
+    "log_density",
+]

@@ -9,7 +9,7 @@ import numpy as np
 
 from bayesrun.arrays import Array
 from bayesrun.engines import cores, workers
-from bayesrun.engines.job import Chains, Job, Program, StartError
+from bayesrun.engines.job import Chains, Job, PilotError, Program, StartError
 from bayesrun.engines.progress import Bar
 from bayesrun.engines.stan import compiler, messages, settings
 from bayesrun.engines.stan.dump import data_file
@@ -32,6 +32,9 @@ class StanSampler:
         depth = self._tuning.get("max_treedepth", settings.MAX_TREEDEPTH)
         self._depth = int(job.options.get("max_treedepth", depth))
         self._runs = 0
+        self._metric: Array | None = None
+        # A chain's id picks its stream. The seed stays, as `transformed data` may draw from it.
+        self._seed = int(np.random.SeedSequence(job.seed).generate_state(1)[0]) >> 1
 
     @property
     def tuning(self) -> Mapping[str, Any]:
@@ -40,9 +43,11 @@ class StanSampler:
 
     def draw(self, draws: int) -> Chains:
         began = time.perf_counter()
+        if self._job.options.get("metric") == settings.PILOT and not self._tuning:
+            self._metric = self._fly_pilot()
         run = self._carry_on(draws) if self._runs else self._run(self._job.inits, draws)
         if not self._tuning:
-            metric = self._job.options.get("metric", "diag_e")
+            metric = self._arguments(self._job.warmup, 0).get("metric", "diag_e")
             self._tuning = run["tuning"] | {"metric": metric, "max_treedepth": self._depth}
         self._tail = run["tail"]
         self._runs += 1
@@ -51,6 +56,14 @@ class StanSampler:
 
     def close(self) -> None:
         """Nothing runs between calls of `draw`, so there is nothing to stop."""
+
+    def _fly_pilot(self) -> Array:
+        job = self._job
+        size = sum(np.size(values) for values in job.program.data.values())
+        request = self._executable, self._data, dict(job.inits[0]), self._seed, size
+        if not job.warmup or (metric := _call("find_metric", request, job.program)) is None:
+            raise PilotError("The pilot chain found no metric.")
+        return np.asarray(metric)
 
     def _run(self, inits: Sequence[Mapping[str, Array]], draws: int) -> dict[str, Any]:
         job = self._job
@@ -93,10 +106,10 @@ class StanSampler:
             arguments = settings.tuned(self._tuning, chains, warmup)
         else:
             arguments = settings.adapting(job.options, warmup)
-        # A chain's id picks its stream. The seed stays, as `transformed data` may draw from it.
-        seed = np.random.SeedSequence(job.seed).generate_state(1)[0]
+            if self._metric is not None:
+                arguments |= settings.with_metric(self._metric, warmup)
         return arguments | {
-            "seed": int(seed) >> 1,
+            "seed": self._seed,
             "chain_ids": 1 + self._runs * chains,
             "iter_sampling": iterations,
             "thin": job.thin,

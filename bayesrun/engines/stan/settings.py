@@ -5,10 +5,12 @@ from collections.abc import Mapping
 from numbers import Integral, Real
 from typing import Any
 
+from bayesrun.arrays import Array
 from bayesrun.engines.options import Rule, check
 
 MAX_TREEDEPTH = 10
-_METRICS = ("diag_e", "dense_e", "unit_e")
+PILOT = "pilot"  # not one of Stan's own metrics: see pilot.py
+_METRICS = ("diag_e", "dense_e", "unit_e", PILOT)
 _WINDOWS = {
     "init_buffer": "adapt_init_phase",
     "window": "adapt_metric_window",
@@ -30,6 +32,7 @@ _RULES = {
     "step_size": _between(Real, 0, math.inf, "a positive number"),
     **dict.fromkeys(_WINDOWS, _ITERATIONS),
 }
+OPTIONS = tuple(_RULES)
 
 
 def check_options(options: Mapping[str, Any]) -> None:
@@ -43,6 +46,16 @@ def adapting(options: Mapping[str, Any], warmup: int) -> dict[str, Any]:
         return fixed | {"adapt_engaged": False, "iter_warmup": 0}
     renamed = {_WINDOWS.get(key, key): value for key, value in options.items()}
     return renamed | {"iter_warmup": warmup}
+
+
+def with_metric(inverse: Array | None, warmup: int) -> dict[str, Any]:
+    """CmdStanPy's arguments for chains that keep a metric, and tune only their step size."""
+    arguments: dict[str, Any] = {"iter_warmup": warmup, "adapt_init_phase": 0}
+    arguments |= {"adapt_metric_window": 0, "adapt_step_size": 0}  # a window that never ends
+    if inverse is None:
+        return arguments
+    kind = "diag_e" if inverse.ndim == 1 else "dense_e"
+    return arguments | {"metric": kind, "inv_metric": [inverse.tolist()]}
 
 
 def tuned(tuning: Mapping[str, Any], chains: int, warmup: int) -> dict[str, Any]:

@@ -22,6 +22,7 @@ import numpy as np
 
 from bayesrun.arrays import Array
 from bayesrun.engines.serve import tick
+from bayesrun.engines.stan import pilot
 
 _STATS = {
     "lp__": ("lp", float),
@@ -92,23 +93,47 @@ def sample(
     outputs: Sequence[str] | None,
     arguments: dict[str, Any],
 ) -> dict[str, Any]:
-    if "inv_metric" in arguments:
-        arguments["inv_metric"] = [{"inv_metric": metric} for metric in arguments["inv_metric"]]
     with _folder_with(data), contextlib.redirect_stdout(_Console()) as console:
-        try:
-            fit = _model(executable).sample(
-                "data.json",
-                chains=len(inits),
-                inits=inits,
-                output_dir=".",
-                sig_figs=17,
-                show_console=True,
-                force_one_process_per_chain=True,
-                **arguments,
-            )
-        except RuntimeError as error:
-            raise ChainError(_output_of_failed_chain() or str(error)) from None
+        fit = _run(executable, inits, arguments | {"output_dir": "."})
         return _read(fit, outputs) | {"seconds": console.seconds}
+
+
+def find_metric(
+    executable: Path, data: str, start: pilot.Start, seed: int, data_size: int
+) -> Array | None:
+    def stage(start: pilot.Start, arguments: dict[str, Any]) -> pilot.Stage:
+        arguments |= {"seed": seed, "iter_sampling": 2, "refresh": 1000}
+        arguments |= {"save_warmup": True, "save_diagnostics": True}
+        with tempfile.TemporaryDirectory() as folder:
+            fit = _run(executable, [dict(start)], arguments | {"output_dir": folder})
+            last = {name: values[0, -1] for name, values in _read(fit, ())["tail"].items()}
+            lines = Path(fit.diagnostic_files[0]).read_text().splitlines()
+        table = np.loadtxt([line for line in lines if not line.startswith("lp__")], delimiter=",")
+        points, _, gradients = np.split(table[:, len(_STATS) :], 3, axis=1)
+        return pilot.Stage(last, table[:, 0], points, gradients)
+
+    with _folder_with(data), contextlib.redirect_stdout(io.StringIO()):
+        with contextlib.suppress(ChainError, np.linalg.LinAlgError):
+            return pilot.find_metric(stage, start, data_size)
+    return None
+
+
+def _run(executable: Path, inits: list[dict[str, Array]], arguments: dict[str, Any]) -> Any:
+    if metrics := arguments.get("inv_metric"):
+        each = [{"inv_metric": metric} for metric in metrics]
+        arguments = arguments | {"inv_metric": each if len(each) > 1 else each[0]}
+    try:
+        return _model(executable).sample(
+            "data.json",
+            chains=len(inits),
+            inits=inits,
+            sig_figs=17,
+            show_console=True,
+            force_one_process_per_chain=True,
+            **arguments,
+        )
+    except RuntimeError as error:
+        raise ChainError(_output_of_failed_chain() or str(error)) from None
 
 
 def _output_of_failed_chain() -> str:
