@@ -26,6 +26,10 @@ def stan_functions(text: str) -> list[str]:
     return list(needed(text))
 
 
+def stan_function_names() -> list[str]:
+    return list(_library())
+
+
 @cache
 def _library() -> dict[str, str]:
     files = Path(__file__).with_name("stan").glob("*.stan")

@@ -170,11 +170,7 @@ def is_declarable(end: Expr, scope: Scope, is_fixed: Callable[[Expr], bool]) -> 
                 return all(map(is_plain, args))
             case Ref(name, ()) if scope.variables[name].role.tolist() == [Role.FREE]:
                 return not scope.variables[name].shape
-        return is_data(expr)
-
-    def is_data(expr: Expr) -> bool:
-        variables = (scope.variables[n] for n in names_in(expr) if n not in scope.counters)
-        return not any(variable.has(Role.FREE, Role.DERIVED).any() for variable in variables)
+        return is_fixed(expr)
 
     if scope.counters.keys() & names_in(end):
         return is_fixed(end)

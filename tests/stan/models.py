@@ -1,4 +1,4 @@
-"""A few models, each packed with idioms. One statement or loop to a line, so they can be shuffled."""
+"""A few models packed with idioms. Each line stands alone, so that lines can be shuffled."""
 
 import numpy as np
 
@@ -6,9 +6,11 @@ import numpy as np
 def regressions(n):
     rng = np.random.default_rng(n)
     text = """
-    for (i in 1:N) { y[i] ~ dnorm(mu[i], tau)  mu[i] <- a[g[i]] + inprod(X[i, ], b[]) - c * x[i] / 2 }
+    for (i in 1:N) { y[i] ~ dnorm(mu[i], tau) }
+    for (i in 1:N) { mu[i] <- a[g[i]] + inprod(X[i, ], b[]) - c * x[i] / 2 }
     for (i in 1:N) { hit[i] ~ dbern(p[i])  logit(p[i]) <- c + b[1] * (x[i] - mean(x)) }
-    for (i in 1:N) { k[i] ~ dbin(q[i], trials[i])  logit(q[i]) <- a[g[i]] + c * x[i] * trials[i] / 7 }
+    for (i in 1:N) { k[i] ~ dbin(q[i], trials[i]) }
+    for (i in 1:N) { logit(q[i]) <- b[2] + sigma * a[g[i]] + c * x[i] * trials[i] / 7 }
     for (i in 1:N) { count[i] ~ dpois(trials[i] * rate[i])  log(rate[i]) <- X[i, ] %*% b }
     for (i in 1:N) { count2[i] ~ dpois(exposure[i] * sigma) }
     for (i in 1:N) { count3[i] ~ dnegbin(sigma / (sigma + m[i]), sigma)  log(m[i]) <- c * x[i] }
@@ -19,6 +21,9 @@ def regressions(n):
     for (j in 1:J) { a[j] ~ dnorm(0, tau)  slope[j, 1:2] ~ dmnorm(b, inverse(Sigma)) }
     for (j in 1:2) { b[j] ~ dnorm(0, 1 / 4) }
     for (t in 2:3) { drift[t] ~ dlogis(drift[t - 1], 2) }
+    for (i in 1:N) { for (t in 1:3) { chance[i, t] <- odds[i, t] / sum(odds[i, ]) } }
+    for (i in 1:N) { for (t in 1:3) { log(odds[i, t]) <- drift[t] * x[i] } }
+    for (i in 1:N) { choice[i] ~ dcat(chance[i, ])  votes[i, ] ~ dmulti(odds[i, ], 5) }
     drift[1] <- 0
     tau <- pow(sigma, -2)
     sigma ~ dunif(0, 3)
@@ -38,9 +43,10 @@ def regressions(n):
         "exposure": count * 1.5 * (np.arange(n) > 0),
         "count2": count * (np.arange(n) > 0),
         "panel": panel,
+        "votes": rng.multinomial(5, [0.2, 0.3, 0.5], n),
         **{name: rng.normal(size=n).clip(-3, 3) for name in ("x", "y", "y2", "y3")},
         **{name: rng.integers(0, 2, n) for name in ("hit", "k", "count", "count3")},
-        **{name: rng.integers(1, 4, n) for name in ("pick", "grade")},
+        **{name: rng.integers(1, 4, n) for name in ("pick", "grade", "choice")},
     }
 
 
@@ -74,7 +80,8 @@ def arrays(n):
     z[6] ~ dnorm(sum(gappy), 1)
     for (i in 1:2) { for (j in 1:2) { move[i, j, 1:3] ~ ddirch(c(i, j, 2)) } }
     for (i in 1:2) { for (j in 1:2) { seen[i, j, ] ~ dmulti(move[i, j, ] * 2, 3) } }
-    for (i in 1:2) { prec[1:2, 1:2, i] ~ dwish(R, 3)  pair[i, ] ~ dmnorm(cube[i, 1, ], prec[, , i]) }
+    for (i in 1:2) { prec[1:2, 1:2, i] ~ dwish(R, 3) }
+    for (i in 1:2) { pair[i, ] ~ dmnorm(cube[i, 1, ], prec[, , i]) }
     z[7] ~ dnorm(inprod(weight, weight * real) + weight[2] * log(weight[2] * lower.end), 1)
     """
     return text, {
@@ -97,7 +104,9 @@ def limits(n):
     for (j in 1:2) { top[j] ~ dexp(1)  under[j] ~ dunif(-1, top[j]) }
     for (j in 1:2) { floor[j] ~ dnorm(inner, 1) T(least[j], ) }
     chained ~ dnorm(0, 1) T(under[1], )
-    edge ~ dgamma(2, 1)
+    step[1] <- 0.5
+    step[2] ~ dnorm(0, 1) T(step[1], )
+    edge ~ dgamma(2, step[2])
     for (i in 1:N) { u[i] ~ dunif(-edge, 2 * edge) }
     for (i in 1:N) { late[i] ~ dinterval(t[i], stop[i])  t[i] ~ dweib(scale, exp(under[2])) }
     for (i in 1:N) { band[i] ~ dinterval(v[i], cut)  v[i] ~ dnorm(chained + floor[1], 1) }

@@ -15,10 +15,12 @@ from tests.stan.checks import bound, lowered, source, stanc
     [
         "y ~ normal_id_glm(y_design, a[g], append_row(b, [c]'), sigma);",
         "hit ~ bernoulli_logit_glm(",
-        "k ~ binomial_logit_glm(",
+        "k ~ binomial_logit_glm(trials, k_design, (b[2] + sigma * a)[g], [c]');",
         "count ~ poisson_log_glm(X, log_trials, b);",
         "y2 ~ student_t(4, rows_dot_product(X, slope[g]), abs(c));",
         "a ~ normal(0, sigma);",
+        "choice[i] ~ categorical_logit(",
+        "votes[i] ~ multinomial_logit(",
         " ~ multi_normal(b, Sigma);",
         "real<lower=0, upper=3> sigma;",
         "matrix[J, 2] slope;",
@@ -39,12 +41,17 @@ def test_whole_digits_do_not_make_an_integer():
 
 
 def test_names_and_lines_lead_back_to_the_model():
-    text = "p.x ~ dbeta(1, 1)\np_x ~ dexp(1)\nσ ~ dexp(p_x)\ntarget ~ dnorm(p.x, σ)"
+    text = "p.x ~ dbeta(1, 1)\np_x ~ dexp(1)\nλ ~ dexp(p_x)\ntarget ~ dnorm(p.x, λ)"
     program = stan_program(lowered(bound(text, target=1))).program
-    assert program.names == {"p_x_": "p.x", "sigma": "σ", "target_": "target"}
+    assert program.names == {"p_x_": "p.x", "lamda": "λ", "target_": "target"}
     number = next(n for n, line in enumerate(program.source.split("\n"), 1) if "normal" in line)
-    assert program.place(number).text == "target ~ dnorm(p.x, σ)"
+    assert program.place(number).text == "target ~ dnorm(p.x, λ)"
     assert stanc(program.source) == ""
+
+
+def test_our_own_functions_never_clash_with_a_name():
+    text = "checked_index ~ dnorm(0, 1)\ny ~ dnorm(m[1 + step(checked_index)], 1)"
+    assert stanc(source(text, y=1, m=[1, 2])) == ""
 
 
 def test_a_report_holds_derived_variables_but_not_forward_ones():

@@ -17,6 +17,10 @@ def simplified(expr: Expr, values: Values) -> Expr:
                     return expr
                 base = call("abs", base)
             return base if power * scale == 1 else base ** (power * scale)
+        case Call("/", (Number(1), divisor)) if as_power(divisor) and (found := as_power(expr)):
+            return found[0] ** found[1] if values.range(found[0])[0] >= 0 else expr
+        case Call("pow", (Call("pow", (base, Call("neg", (shape,)))), undo)) if undo == -1 / shape:
+            return base if values.range(base)[0] >= 0 else expr  # a Weibull's scale
         case Call("pow", (Call("exp", (exponent,)), outer)):
             return call("exp", outer * exponent)
     return expr

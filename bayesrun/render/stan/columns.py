@@ -8,6 +8,7 @@ from bayesrun.arrays import Array
 from bayesrun.render.stan import functions
 from bayesrun.render.stan.code import PRODUCT, Code, Line
 from bayesrun.render.stan.formulas import written_out
+from bayesrun.render.stan.groups import per_group
 from bayesrun.render.stan.printer import Printer
 from bayesrun.render.stan.site import Site
 from bayesrun.render.stan.symbols import fits_integers
@@ -50,6 +51,8 @@ class Columns:
             return Code(self._gathered(expr), 1)
         if (parts := self._operands(expr)) is None or not any(map(self.is_direct, parts)):
             return Code(self.filled(f"vector[{site.count}]", lambda row: row.at(expr, 0)), 1)
+        if grouped := per_group(site, expr):
+            return Code(f"{self.once.at(grouped[0], 1).operand()}[{self.positions(grouped[1])}]", 1)
         codes = [self.value(part) for part in parts]
         return functions.elementwise(expr, codes) if isinstance(expr, Call) else codes[0]
 

@@ -46,12 +46,13 @@ def arguments(printer: "Printer", law: Law, spelled: Call) -> str:
     row = DISTRIBUTIONS[law.name]
     parameters = parameters_of(row, len(law.args))
     ranks = {arg: parameter.rank for arg, parameter in zip(law.args, parameters, strict=True)}
+    reworked = max((parameter.rank for parameter in parameters), default=0)
     texts = []
     for position, arg in enumerate(spelled.args):
         if position == 0 and spelled.function in TAKE_TRIALS:
             texts.append(printer.integer(arg).text)
         else:
-            texts.append(printer.at(arg, ranks.get(arg, 2 if row.rank else 0)).text)
+            texts.append(printer.at(arg, ranks.get(arg, reworked)).text)
     return ", ".join(texts)
 
 

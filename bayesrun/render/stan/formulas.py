@@ -6,6 +6,8 @@ from bayesrun.render.stan import densities
 from bayesrun.render.stan.site import Site
 from bayesrun.spec.expressions import Call, Expr, LogDensity, Number, call
 
+_COUNTS = ("dbern", "dbin", "dpois", "dbetabin")
+
 
 def written_out(site: Site, density: LogDensity) -> Expr | None:
     """The formula, if it is finite in every row and for every value of the parameters."""
@@ -16,9 +18,8 @@ def written_out(site: Site, density: LogDensity) -> Expr | None:
         mean, precision = law.args
         constant = 0.5 * call("log", precision) - 0.5 * math.log(2 * math.pi)
         return constant - 0.5 * precision * call("square", y - mean)
-    if law.name not in ("dbern", "dbin", "dpois") or not all(
-        map(site.is_fixed, (y, *law.args[1:]))
-    ):
+    counted = law.args[2:] if law.name == "dbetabin" else law.args[1:]
+    if law.name not in _COUNTS or not all(map(site.is_fixed, (y, *counted))):
         return None
     if densities.outside(site, y, law) or not densities.is_countable(site, y, law):
         return None
@@ -29,6 +30,8 @@ def written_out(site: Site, density: LogDensity) -> Expr | None:
             return call("lchoose", n, y) + y * eta - n * call("log1p_exp", eta)
         case Call("poisson_log", (eta,)):
             return y * eta - call("exp", eta) - call("logfact", y)
+        case Call("beta_binomial", (n, a, b)) if site.is_positive(a) and site.is_positive(b):
+            return call("lchoose", n, y) + call("lbeta", y + a, n - y + b) - call("lbeta", a, b)
         case Call("poisson", (mean,)) if site.is_positive(mean):
             return y * call("log", mean) - mean - call("logfact", y)
         case Call("bernoulli" | "binomial", (*trials, p)) if site.is_proper_fraction(p):

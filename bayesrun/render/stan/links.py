@@ -1,7 +1,8 @@
 """Stan's distributions on the scale of a link, which are faster and finite far into the tails."""
 
 from bayesrun.render.stan.site import Site
-from bayesrun.spec.expressions import Call, Expr, Law, call
+from bayesrun.spec.expressions import Call, Expr, Law, LogDensity, call
+from bayesrun.spec.statements import Factor
 
 
 def special_form(site: Site, law: Law) -> Call | None:
@@ -17,9 +18,22 @@ def special_form(site: Site, law: Law) -> Call | None:
             if site.is_positive(size) and site.is_positive(mean):
                 log = _log_of(site, mean)
                 return call("neg_binomial_2_log" if log else "neg_binomial_2", log or mean, size)
+        case "dcat", (Call("exp", (logs,)),) if site.is_finite(logs):
+            return call("categorical_logit", logs)
+        case "dmulti", (Call("exp", (logs,)), _) if site.is_finite(logs) and _adds_up(site, law):
+            return call("multinomial_logit", logs)
         case "dmnorm", (mean, Call("inverse", (covariance,))):
             return call("multi_normal", mean, covariance)
     return None
+
+
+def _adds_up(site: Site, law: Law) -> bool:
+    """Stan's multinomial takes no total, so the statement's own counts must be known to fit it."""
+    match site.statement:
+        case Factor(LogDensity(counts, own)) if own == law:
+            differs = call("!=", call("sum", counts), law.args[1])
+            return site.is_fixed(differs) and not site.column(differs).any()
+    return False
 
 
 def _log_of(site: Site, expr: Expr) -> Expr | None:

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable
 
+from bayesrun.catalog.stan_library import stan_function_names
 from bayesrun.render.jags import ascii_name
 
 _RESERVED = """
@@ -13,14 +14,13 @@ _RESERVED = """
     row_stochastic_matrix array tuple functions model data parameters quantities transformed
     generated profile return break continue void print reject fatal_error lower upper offset
     multiplier jacobian get_lp increment_log_prob model_model
-    floor_to_int floor_to_ints checked_index stack_rows split_rows split_columns flatten
 """
 _LEGAL = re.compile(r"(?!jags_)[A-Za-z][A-Za-z0-9_]*(?<!__)(?<!_lupdf)(?<!_lupmf)")
 
 
 class Names:
     def __init__(self, written: Iterable[str]) -> None:
-        self._taken = set(_RESERVED.split())
+        self._taken = {*_RESERVED.split(), *stan_function_names()}
         self._counters: dict[str, str] = {}
         names = list(dict.fromkeys(written))
         self._of = {n: n for n in names if _LEGAL.fullmatch(n) and n not in self._taken}

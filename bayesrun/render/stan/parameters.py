@@ -16,7 +16,7 @@ from bayesrun.render.stan.site import Site
 from bayesrun.render.stan.symbols import words_in
 from bayesrun.rewrite.bounds import is_declarable
 from bayesrun.rewrite.constraints import tightest
-from bayesrun.spec.expressions import Expr, Span
+from bayesrun.spec.expressions import Expr, Ref, Span, map_children, names_in
 from bayesrun.spec.statements import Stochastic
 from bayesrun.spec.text import expression_text
 
@@ -101,9 +101,17 @@ def _limits(site: Site) -> str:
             hint = f"{site.subject}_{side}"
             text = site.symbols.add(hint, site.column(end), sizes=[site.count], note=note)
         else:
-            text = Printer(site, hoisting=False).at(end, 0).operand(0)
+            text = Printer(site, hoisting=False).at(_without_locals(site, end), 0).text
         texts.append(f"{side}={text}")
     return f"<{', '.join(texts)}>" if texts else ""
+
+
+def _without_locals(site: Site, end: Expr) -> Expr:
+    """Known cells of a variable that the model block assembles, as data."""
+    if site.is_fixed(end) and site.symbols.unknown.intersection(names_in(end)):
+        note = expression_text(end)
+        return Ref(site.symbols.add(f"{site.subject}_bound", site.constant(end), note=note))
+    return map_children(end, lambda child: _without_locals(site, child))
 
 
 def _piece(site: Site) -> Parameter:

@@ -21,6 +21,7 @@ from bayesrun.render.stan.inlining import inlined, needed_for
 from bayesrun.render.stan.parameters import Parameter, parameters
 from bayesrun.render.stan.reporting import with_report
 from bayesrun.render.stan.site import Site
+from bayesrun.render.stan.softmax import LogWeights
 from bayesrun.render.stan.symbols import Symbols, words_in
 from bayesrun.render.stan.vectorised import fastest
 from bayesrun.spec.expressions import Expr, Ref, substitute
@@ -105,8 +106,9 @@ def _program(model: Bound, shown: Sequence[str]) -> StanProgram:
 def _model_block(
     symbols: Symbols, declared: list[Parameter], derived: list[Site], densities: list[Site]
 ) -> list[Line]:
-    terms = [term for site in densities for term in statements.terms(site)]
-    derived, terms = inlined(derived, terms)
+    logs = LogWeights(derived)
+    terms = [logs.applied(term) for site in densities for term in statements.terms(site)]
+    derived, terms = inlined([*derived, *logs.added], terms)
     lines = list(recursion.in_order(derived, fastest))
     lines += [line for term in terms for line in fastest(term)]
     used = _locals(symbols, declared, words_in(lines))
@@ -128,7 +130,7 @@ def _report_block(
 def _locals(symbols: Symbols, declared: Sequence[Parameter], words: set[str]) -> list[str]:
     """Those of the words that are unknown variables, but not parameters."""
     whole = {parameter.variable for parameter in declared if not parameter.assembly}
-    unknown = (name for name in symbols.bound.variables if name in symbols.unknown)
+    unknown = (name for name in symbols.variables if name in symbols.unknown)
     return [name for name in unknown if name not in whole and symbols.names[name] in words]
 
 

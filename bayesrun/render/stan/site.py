@@ -113,6 +113,8 @@ class Site:
         """Whether a scalar is above 0, and not merely at least 0, whatever the parameters are."""
         if self.is_fixed(expr):
             return not self.rank(expr) and bool((self.column(expr) > 0).all())
+        if self.symbols.values.range(expr)[0] > 0:
+            return True
         match expr:
             case Ref(name):
                 return self._is_inside(name, 0, np.inf)

@@ -71,6 +71,13 @@ class Symbols:
             self._sizes[name] = list(sizes)
         return name
 
+    def add_unknown(self, hint: str, like: str, known: Array) -> str:
+        """A derived variable with another's shape, and these flat values where they are known."""
+        name = self.add(hint, known.reshape(self.variables[like].shape), sizes=self.sizes(like))
+        self.variables[name].role[:] = self.variables[like].role
+        self.unknown.add(name)
+        return name
+
     def sizes(self, name: str) -> list[str]:
         if name not in self._sizes:
             axes = range(len(self.variables[name].shape))
