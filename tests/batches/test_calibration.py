@@ -13,7 +13,7 @@ QUICK = {"backend": "jags", "seed": 1, "chains": 2, "draws": 400, "warmup": 50}
 
 
 def test_calibration_passes_the_right_model_and_catches_wrong_ones(pool, tmp_path):
-    precisions = {"right": 1, "overconfident": 16}
+    precisions = {"right": 1, "overconfident": 16, "deaf": 1e-6}
     models = {name: br.Model.from_jags(MEAN.format(each)) for name, each in precisions.items()}
     options = QUICK | {"simulations": 60, "executor": pool, "out": tmp_path}
     right = br.calibrate(models["right"], fitted={"right": models["right"]}, **options)
@@ -23,6 +23,8 @@ def test_calibration_passes_the_right_model_and_catches_wrong_ones(pool, tmp_pat
     assert not every.passed
     assert every.table.loc[("overconfident", "mu"), "coverage_95"] < 0.65
     assert every.table.loc[("overconfident", "mu"), "p_value"] < 1e-4
+    deaf = every.table.loc["deaf", "p_value"]  # it returns its prior
+    assert deaf["log likelihood"] < 1e-4 < deaf["mu"]
     every.plot().save(tmp_path / "ranks.png", dpi=30, verbose=False)
     assert list(every.plot("mu").data["Parameter"].unique()) == ["mu"]
 
