@@ -65,7 +65,7 @@ def check_table(checks: list[Check]) -> Table:
     rows: dict[str, list[str]] = {}
     flagged = set()
     for check in checks:
-        blank = [check.quantity, f"{check.expected:g}", *[""] * (2 * len(methods))]
+        blank = [check.quantity, f"{check.expected:.7g}", *[""] * (2 * len(methods))]
         row, column = rows.setdefault(check.quantity, blank), 2 + 2 * methods.index(check.method)
         mark = "" if check.excuse else " ✗" if check.is_off else " ✓"
         row[column : column + 2] = _text(check) + mark, check.excuse or f"{check.tolerance:.2g}"

@@ -12,6 +12,7 @@ import numpy as np
 
 from bayesrun.analysis.variables import Role
 from bayesrun.arrays import Array
+from bayesrun.checking.statistics import with_fitted_statistics
 from bayesrun.direct.approximation import Approximation
 from bayesrun.direct.lattice import Lattice
 from bayesrun.direct.outcomes import constraint_names, outcome_names
@@ -59,7 +60,7 @@ class Grid:
         self._spaces, self._points, self.space = tuple(spaces), points, spaces[-1]
         self._ranges = Ranges(self.space, self._log_density, points)
         self._evaluate()
-        while any([self._widen(column) for column in self._ranges.windowed]):  # noqa: C419 (all run)
+        while sum(map(self._widen, self._ranges.windowed)):
             self._evaluate()
 
     def _log_parts(self, points: Array) -> tuple[Array, Array]:
@@ -128,11 +129,12 @@ class Grid:
 
     def update(self, data: Any) -> Grid:
         """The grid after further observations, with this posterior as its prior."""
-        old = self.space.problem
+        first, old = self._spaces[0].problem, self.space.problem
         outcomes = outcome_names(old, constraint_names(old))
         rest = {name: values for name, values in old.dataset.values.items() if name not in outcomes}
-        dataset = prepare(old.spec, data, like=replace(old.dataset, values=rest))
-        problem = Problem.of(old.spec, dataset, old.seed)
+        spec, tables = with_fitted_statistics(first, outcomes)  # or the parameters change meaning
+        dataset = prepare(spec, data, like=replace(old.dataset, values=rest | tables))
+        problem = Problem.of(spec, replace(dataset, values={**dataset.values, **tables}), old.seed)
         problem.require_observations()
         space = Space(with_parameters(problem, old.bound.names_with(Role.FREE)))
         if space.names != self.space.names:

@@ -1,7 +1,7 @@
 """Which observed variables are outcomes, and which are devices that shape the prior."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 
 import numpy as np
 
@@ -11,7 +11,7 @@ from bayesrun.analysis.variables import Role
 from bayesrun.errors import ModelError
 from bayesrun.problem.problem import Problem
 from bayesrun.spec.expressions import Call, Expr, LogDensity, names_in, walk
-from bayesrun.spec.statements import Deterministic, Spec, Stochastic
+from bayesrun.spec.statements import Definition, Deterministic, Spec, Stochastic
 
 _DEVICE_NAME = re.compile(r"(zero|one)(e?s)?([._\d].*)?|(dummy|constr|trick).*", re.IGNORECASE)
 _TRICK_VALUE = {"dpois": 0, "dbern": 1}
@@ -96,8 +96,9 @@ def _constrains(problem: Problem, block: Block) -> bool:
     return _looks_like_a_device(problem, block.name) or bool(tested & _parents(spec, others))
 
 
-def refuse_tricks(problem: Problem, constraints: Iterable[str]) -> None:
-    """The zeros and ones tricks add a density, and nothing says if it is prior or likelihood."""
+def trick_names(problem: Problem, constraints: Collection[str]) -> list[str]:
+    """Variables of the zeros or ones trick. One that may be part of the prior is refused."""
+    found = []
     for block in problem.bound.blocks_with(Role.OBSERVED) if not problem.spec.form else ():
         statement = block.statement
         if not isinstance(statement, Stochastic) or block.name in constraints:
@@ -106,15 +107,27 @@ def refuse_tricks(problem: Problem, constraints: Iterable[str]) -> None:
         if value is None or _sole_value(problem, block) != value:
             continue
         if _looks_like_a_device(problem, block.name) or _is_a_density(problem, statement):
-            fault = (
-                f"{block.name} is {value} throughout, so this looks like the "
-                f"{'ones' if value else 'zeros'} trick, whose density cannot be drawn from."
-            )
-            cure = (
-                f"If it is the likelihood or an outcome, give {block.name} as missing values. "
-                "If it is part of the prior, call fit() with the real outcomes left out."
-            )
-            raise ModelError(statement.place.explain(fault, cure))
+            if not _is_the_likelihood(problem, statement, constraints):
+                raise trick_refusal(statement)
+            found.append(block.name)
+    return found
+
+
+def trick_refusal(statement: Definition) -> ModelError:
+    name = statement.target.name
+    fault = f"{name} looks like the zeros or ones trick, whose density cannot be drawn from."
+    cure = (
+        f"If {name} is a plain outcome, give it as missing values. Otherwise write the density "
+        "with ~, or sample a prior that uses the trick by fit() with the real outcomes left out."
+    )
+    return ModelError(statement.place.explain(fault, cure))
+
+
+def _is_the_likelihood(problem: Problem, trick: Stochastic, constraints: Collection[str]) -> bool:
+    """It reads an array of data, and nothing else could be the outcome."""
+    rivals = set(problem.bound.names_with(Role.OBSERVED, Role.FORWARD)) - set(constraints)
+    read, given = names_in(*_expanded(problem.spec, trick.inputs)), problem.dataset.values
+    return rivals == {trick.target.name} and any(n in given and given[n].size > 1 for n in read)
 
 
 def _is_a_density(problem: Problem, statement: Stochastic) -> bool:

@@ -10,7 +10,7 @@ from bayesrun.analysis.bound import bind
 from bayesrun.analysis.variables import Role
 from bayesrun.arrays import Array
 from bayesrun.direct.ancestral import draw_constrained
-from bayesrun.direct.outcomes import constraint_names, outcome_names, refuse_tricks
+from bayesrun.direct.outcomes import constraint_names, outcome_names, trick_names, trick_refusal
 from bayesrun.direct.simulation import Simulation, as_data
 from bayesrun.direct.values import Flat, check_computed, read_values
 from bayesrun.errors import BayesrunError, ModelError
@@ -20,6 +20,7 @@ from bayesrun.inputs.sources import read_data
 from bayesrun.numeric.completion import Completion
 from bayesrun.problem.derive import ModelDraws
 from bayesrun.problem.problem import Problem
+from bayesrun.results.datatree import Groups, Labelled
 from bayesrun.spec.statements import Spec
 
 __all__ = ["Prior", "Simulation", "prior", "simulate"]
@@ -37,8 +38,8 @@ class Forward:
     def __init__(self, spec: Spec, data: Any, seed: int) -> None:
         self.given = self.problem = Problem.pose(spec, data, seed, need_outcomes=False)
         self.constraints = constraint_names(self.given)
-        refuse_tricks(self.given, self.constraints)
-        self.outcomes = outcome_names(self.given, self.constraints)
+        self.tricks = trick_names(self.given, self.constraints)
+        self.outcomes = [] if self.tricks else outcome_names(self.given, self.constraints)
         bound = self.given.bound
         aside = [name for name in bound.names_with(Role.OBSERVED) if name not in self.constraints]
         variables = (bound.variables[name] for name in aside)
@@ -76,7 +77,7 @@ class Prior(ModelDraws):
         problem, sample = forward.problem, forward.sample(draws)
         self.seed, self.outcomes = problem.seed, tuple(forward.outcomes)
         self._name = problem.name
-        wanted = {*problem.default_shown, *forward.given.default_shown}
+        wanted = {*problem.default_shown, *forward.given.default_shown} - set(forward.tricks)
         shown = [name for name in problem.bound.variables if name in wanted]
         self._constraints = [name for name in forward.constraints if name not in problem.internal]
 
@@ -85,12 +86,18 @@ class Prior(ModelDraws):
 
         super().__init__(problem.layouts, shown, fetch, 1, draws, problem.bound.variables)
 
+    def _arviz_groups(self) -> Groups:
+        drawn = super()._arviz_groups()["prior"]
+        outcomes = {name: Labelled(self[name], self.layouts[name].axes) for name in self.outcomes}
+        others = {name: values for name, values in drawn.items() if name not in outcomes}
+        return {"prior": others, "prior_predictive": outcomes}
+
     def _heading(self) -> str:
         return f"The prior of {self._name}: {self.draws:,} draws, seed {self.seed}"
 
     def _remarks(self) -> list[str]:
         kept = [f"Kept as constraints: {listed(self._constraints)}."] if self._constraints else []
-        return [f"Drawn as outcomes: {listed(self.outcomes)}.", *kept]
+        return [f"Drawn as outcomes: {listed(self.outcomes) or 'nothing'}.", *kept]
 
 
 def prior(spec: Spec, data: Any, draws: int, seed: int | None) -> Prior:
@@ -126,6 +133,9 @@ def simulate(
 
 
 def _refuse_computed_outcomes(forward: Forward) -> None:
+    for statement in forward.given.spec.definitions:
+        if statement.target.name in forward.tricks:
+            raise trick_refusal(statement)
     for statement in forward.given.spec.data_block:
         if (name := statement.target.name) in forward.outcomes:
             fault = f"The outcome {name} is computed from other data, which cannot be made up."

@@ -67,8 +67,9 @@ def _panels(
 ) -> p9.ggplot:
     rows = math.ceil(data["Panel"].nunique() / columns)
     size = (max(2.5 * columns, 4) + 0.5, height * rows + 0.8)
+    mapping = p9.aes("value", "height", color="curve")
     return (
-        style.figure(data, p9.aes("value", "height", color="curve"), size, notes)
+        style.figure(data, mapping, size, notes, panel_spacing_y=0.13 / size[0])
         + p9.facet_wrap("Panel", ncol=columns, scales=scales, labeller=style.strip_titles())
         + style.numeric_axes()
     )

@@ -137,6 +137,14 @@ def test_updating_equals_seeing_everything(bugs):
         first.update({"n": 4})
 
 
+def test_an_update_keeps_the_first_datas_centring(bugs):
+    model = bugs("a ~ dnorm(0, 1)  for (i in 1:n) { y[i] ~ dnorm(a + x[i] - mean(x), 1) }")
+    grid = model.grid({"x": [-1, 1], "y": [-1, 1]})
+    for _ in range(2):
+        grid = grid.update({"x": [10, 12], "y": [10, 12]})
+    assert grid.summary().loc["a", "mean"] == pytest.approx(0, abs=1e-3)
+
+
 def test_an_update_moves_the_range(bugs):
     grid = bugs("m ~ dnorm(0, 1)  y ~ dnorm(m, t)").grid({"y": 0, "t": 1})
     summary = grid.update({"y": 20, "t": 98}).summary()

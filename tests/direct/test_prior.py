@@ -9,16 +9,12 @@ import bayesrun as br
 from bayesrun import Model
 
 
-def bugs(text):
-    return Model.from_jags(f"model {{ {text} }}")
-
-
 def assert_mean(draws, exact):
     draws = np.ravel(draws).astype(float)
     assert abs(draws.mean() - exact) < 4.5 * draws.std() / np.sqrt(draws.size)
 
 
-COIN = bugs("theta ~ dbeta(2, 6)  k ~ dbin(theta, N)")
+COIN = Model.from_jags("model { theta ~ dbeta(2, 6)  k ~ dbin(theta, N) }")
 
 
 class Trials(Model):
@@ -37,11 +33,11 @@ def test_the_prior_ignores_outcomes_and_draws_them():
     prior = COIN.prior({"k": 24, "N": 24}, seed=1)
     assert (prior.outcomes, prior.arviz_group) == (("k",), "prior")
     assert stats.kstest(prior["theta"].ravel(), stats.beta(2, 6).cdf).pvalue > 1e-3
-    assert_mean(prior["k"], 6)
+    assert_mean(prior.to_arviz()["prior_predictive"]["k"].values, 6)
     assert np.array_equal(prior["k"], COIN.prior({"N": 24}, seed=1)["k"])
 
 
-def test_lagged_outcomes_are_drawn_from_drawn_values():
+def test_lagged_outcomes_are_drawn_from_drawn_values(bugs):
     walk = bugs("y[1] ~ dnorm(0, 1)  for (t in 2:T) { y[t] ~ dnorm(y[t - 1], 1) }")
     assert_mean(walk.prior({"y": [50, 60, 70, 80]}, seed=1)["y[4]"] ** 2, 4)
     assert walk.simulate({"T": 5}, seed=1)["y"].shape == (5,)
@@ -72,14 +68,14 @@ def test_a_long_exchangeable_order_is_sorted():
 
 
 @pytest.mark.parametrize("device", ["dinterval(a, 0)", "dbern(step(a))"])
-def test_constraints_in_bugs_shape_the_prior(device):
+def test_constraints_in_bugs_shape_the_prior(bugs, device):
     model = bugs(f"a ~ dnorm(0, 1)  ok ~ {device}  y ~ dnorm(a, 1)")
     assert_mean(model.prior({"ok": 1, "y": -9}, seed=1)["y"], np.sqrt(2 / np.pi))
     made = model.simulate({"ok": 1}, seed=1)
     assert made["ok"] == 1 and made.truth["a"] > 0 and made.outcomes == ("y",)
 
 
-def test_censoring_does_not_inform_the_prior():
+def test_censoring_does_not_inform_the_prior(bugs):
     class Survival(Model):
         unit = br.Dim()
         late = br.Data(unit)
@@ -101,19 +97,29 @@ def test_censoring_does_not_inform_the_prior():
 @pytest.mark.parametrize(
     ("text", "data", "message"),
     [
-        ("a ~ dunif(-9, 9)  zeros ~ dpois(a^2)", {"zeros": 0}, "zeros trick"),
-        ("a ~ dunif(0, 9)  z ~ dpois(a - log(a))", {"z": 0}, "zeros trick"),
+        ("a ~ dunif(-9, 9)  zeros ~ dpois(a^2)", {"zeros": 0}, "ones trick"),
+        ("a ~ dunif(0, 9)  z ~ dpois(a - log(a))", {"z": 0}, "ones trick"),
         ("a ~ dunif(0, 9)  ones ~ dbern(exp(-a))", {"ones": 1}, "ones trick"),
         ("a ~ dnorm(0, 1)  one ~ dinterval(a, 9)", {"one": 1}, "held in only 0"),
         ("n ~ dpois(3)  for (i in 1:n) { y[i] ~ dbern(.5) }", {"n": 2, "y": [0, 1]}, "forwards"),
     ],
 )
-def test_a_prior_that_cannot_be_drawn_is_refused(text, data, message):
+def test_a_prior_that_cannot_be_drawn_is_refused(bugs, text, data, message):
     with pytest.raises(br.ModelError, match=message):
         bugs(text).prior(data, seed=1)
 
 
-def test_real_zeros_are_not_a_trick():
+def test_a_trick_that_is_the_likelihood_is_set_aside(bugs):
+    model = bugs("m ~ dnorm(0, 1)  for (i in 1:2) { zeros[i] ~ dpois((y[i] - m)^2 / 2 + 9) }")
+    data = {"zeros": [0, 0], "y": [5, 6]}
+    prior = model.prior(data, seed=1)
+    assert list(prior) == ["m"]
+    assert_mean(prior["m"], 0)
+    with pytest.raises(br.ModelError, match="ones trick"):
+        model.simulate(data)
+
+
+def test_real_zeros_are_not_a_trick(bugs):
     model = bugs("rate ~ dgamma(2, 1)  y ~ dpois(rate)")
     assert_mean(model.prior({"y": 0}, seed=1)["y"], 2)
 
@@ -129,7 +135,7 @@ def test_a_simulation_is_data_with_its_labels():
     assert list(fit.tidy("^a", indices=True)["subject"].unique()) == ["ann", "bo", "cy"]
 
 
-def test_values_fix_a_node_without_informing_its_parents():
+def test_values_fix_a_node_without_informing_its_parents(bugs):
     model = bugs("m ~ dnorm(0, 1)  a ~ dnorm(m, 100)  b <- 2 * a  y ~ dnorm(b, 1e4)")
     runs = [model.simulate(values={"a": 5}, seed=seed) for seed in range(50)]
     assert_mean([run.truth["m"] for run in runs], 0)
@@ -139,7 +145,7 @@ def test_values_fix_a_node_without_informing_its_parents():
         model.simulate(values={"b": 1})
 
 
-def test_a_simulation_keeps_gaps_and_matrix_labels():
+def test_a_simulation_keeps_gaps_and_matrix_labels(bugs):
     model = bugs("for (i in 1:I) { for (j in 1:J) { k[i, j] ~ dpois(3) } }")
     real = pd.DataFrame([[1, None], [2, 3]], ["ann", "bo"], ["x", "y"])
     made = model.simulate({"k": real}, seed=1)
@@ -148,6 +154,6 @@ def test_a_simulation_keeps_gaps_and_matrix_labels():
         made.frame()
 
 
-def test_invalid_draws_never_pass_for_missing_data():
+def test_invalid_draws_never_pass_for_missing_data(bugs):
     with pytest.raises(br.ModelError, match="could not be drawn"):
         bugs("t ~ dunif(-2, -1)  y ~ dnorm(0, t)").simulate()

@@ -1,3 +1,5 @@
+from collections.abc import Callable
+
 import plotnine as p9
 from scipy import stats
 
@@ -12,14 +14,16 @@ lesson = Lesson(
 )
 
 
-def study(file: str, caption: str, exact: dict, **more_data: float) -> list[br.Fit]:
+def study(
+    file: str, caption: str, exact: dict, plot: Callable = br.ggs_density, **more_data: float
+) -> list[br.Fit]:
     model = br.Model.from_file(example(file))
     data = {"k": 7, "N": 24, **more_data}
     lesson.model(model, data)
     fits = [model.fit(data, backend=backend, seed=1) for backend in lesson.backends]
     draws = {"prior": model.prior(data, draws=20_000, seed=1)}
     draws |= {f"posterior, {fit.backend}": fit for fit in fits}
-    lesson.figure(br.ggs_density(draws, family="theta"), caption)
+    lesson.figure(plot(draws, family="theta"), caption)
     lesson.compare(fits, exact)
     return fits
 
@@ -61,7 +65,12 @@ lesson.section(
     of 1 in 59,050, so a few thousand draws will most likely never show it.""",
 )
 exact = {"s": (0.00002, 0.00412), "theta": (0.25001, 0.00206)}
-study("coin_switch.jags", "Two values are possible beforehand, and the data pick one.", exact)
+study(
+    "coin_switch.jags",
+    "Two values are possible beforehand, and the data pick one.",
+    exact,
+    br.ggs_histogram,
+)
 
 lesson.section("Gamma hyperpriors", "Both shapes of the beta prior get priors of their own.")
 exact = {"a": (0.96943, 0.73649), "b": (1.41702, 1.08699), "theta": (0.30187, 0.08978)}

@@ -12,8 +12,8 @@ lesson.model(model, data)
 
 coarse, fine = model.grid(data, points=5), model.grid(data, points=20)
 lesson.figure(coarse.plot(), "Five points only hint at the shape.")
-lesson.figure(fine.plot(), "Twenty points are close to the exact curve.")
 lesson.table(coarse.table)
+lesson.figure(fine.plot(), "Twenty points are close to the exact curve.")
 
 lesson.say("The evidence is the likelihood averaged over the prior. Here it is `1 / (n + 1)`.")
 table = fine.table.set_index(fine.table["p"].round(3))

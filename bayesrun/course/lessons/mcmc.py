@@ -9,7 +9,8 @@ lesson = Lesson(
     "Markov chains",
     """A Metropolis chain needs only the posterior's height, which `log_density` gives. It proposes
     a nearby value, always moves there if that is higher, and sometimes if it is lower. In the long
-    run it visits each value in proportion to its posterior probability.""",
+    run it visits each value in proportion to its posterior probability. The chain below is nine
+    lines of the script at the end of this lesson.""",
 )
 model = br.Model.from_file(example("globe.jags"))
 data = {"w": 6, "n": 9}
