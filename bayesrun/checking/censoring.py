@@ -63,11 +63,16 @@ def is_observable(block: Block) -> bool:
     return block.law is not None and block.law.distribution.observable
 
 
+def varies(block: Block) -> bool:
+    """Whether its observed values differ, as those of a constraint do not."""
+    return bool(np.ptp(block.scope.variables[block.name].value[block.cells]))
+
+
 def find_censored(bound: Bound, ordered: tuple[str, ...]) -> tuple[list[Censored], list[Block]]:
     """The censored rows, and the other observed rows of observable functions.
 
-    A hidden value counts as censored if only its records depend on it, or if other values of its
-    variable are observed.
+    A hidden value counts as censored if only its records depend on it, if they vary, or if other
+    values of its variable are observed.
     """
     records = [block for block in bound.blocks_with(Role.OBSERVED) if is_observable(block)]
     if not records:
@@ -80,7 +85,7 @@ def find_censored(bound: Bound, ordered: tuple[str, ...]) -> tuple[list[Censored
         if read is not None and read.name not in ordered:
             cells = np.broadcast_to(read.cells, len(record))
             private = ~used.reached(read.name)[cells]
-            among_data = bound.variables[read.name].has(Role.OBSERVED).any()
+            among_data = bound.variables[read.name].has(Role.OBSERVED).any() or varies(record)
             for kind, wanted in ((True, private), (False, ~private & among_data)):
                 for rows, hidden in _defining(bound, read.name, cells, wanted):
                     censored.append(Censored(record.take(rows), hidden, kind))

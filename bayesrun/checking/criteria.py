@@ -57,7 +57,7 @@ class Criterion:
 
     def _figures(self) -> str:
         spread = "" if math.isnan(self.se) else f" (se {self.se:.2f})"
-        return f"elpd {self.elpd:.2f}{spread}, p {self.p:.2f}"
+        return f"elpd {self.elpd:.2f}{spread}, p {self.p:z.2f}"
 
     def __repr__(self) -> str:
         heading = f"{self.name.upper()} of {counted(len(self.pointwise), 'observation')}"

@@ -26,7 +26,8 @@ class Matcher:
     ) -> None:
         self.problem, self.setting, self.bound = problem, setting, bound
         layouts = problem.layouts
-        groups = set(problem.dataset.values)  # an axis that ids index is named after them
+        # An axis that a column of ids indexes is named after the column.
+        groups = {name for name, values in problem.dataset.values.items() if values.ndim}
         rows = {axis.name for name in outcomes for axis in layouts[name].axes} - groups
         self.renewed = {
             axis.name

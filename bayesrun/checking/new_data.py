@@ -11,8 +11,10 @@ from bayesrun.arrays import Array
 from bayesrun.checking.statistics import with_fitted_statistics
 from bayesrun.errors import DataError
 from bayesrun.inputs.dataset import Dataset
+from bayesrun.inputs.labels import listed
 from bayesrun.inputs.prepare import prepare
 from bayesrun.inputs.sources import read_data
+from bayesrun.numeric.data_block import bind_with_data_block
 from bayesrun.problem.problem import Problem
 from bayesrun.spec.expressions import Call, Expr, Number, Ref, map_children, names_in
 from bayesrun.spec.statements import Definition, Deterministic, Spec, Stochastic, names_read
@@ -39,36 +41,44 @@ def pose_again(
         values = {**problem.bound.data, **tables}
         return Setting(replace(spec, data_block=()), replace(problem.dataset, values=values))
     drawn = {each.target.name for each in spec.data_block if isinstance(each, Stochastic)}
-    spec, sizes = _with_named_sizes(
-        problem, _without(spec, {*outcomes, *dropped, *drawn}), outcomes
-    )
+    spec = _without(spec, {*outcomes, *dropped, *drawn})
+    spec, sizes = _with_named_sizes(problem, spec, outcomes)
     made = {name: problem.bound.data[name] for name in drawn}
+    spec, used = _with_needed_inputs(spec, outcomes)
     known = {**problem.dataset.values, **made, **tables, **sizes}
-    used = {*outcomes, *(n for s in (*spec.data_block, *spec.statements) for n in names_read(s))}
-    if spec.form:
-        inputs = tuple(
-            item for item in spec.form.inputs if item.name in used or item.kind == "index"
-        )
-        used |= {item.name for item in inputs} | {d.size_name for d in spec.form.dimensions}
-        spec = replace(spec, form=replace(spec.form, inputs=inputs))
-    used |= {name for entry in spec.declarations for name in names_in(*entry.sizes)}
     like = replace(problem.dataset, values={n: v for n, v in known.items() if n in used})
     dataset = prepare(spec, data, like=like, need_outcomes=False)
+    fresh, values = _fresh(spec, data, dataset, like), {**dataset.values, **tables}
+    read = {name for each in spec.data_block for name in names_read(each)}
+    if needed := read & fresh & set(outcomes):  # as in `n[i] <- sum(y[i, ])`
+        ready = {n: own for n, own in values.items() if n in needed or n not in outcomes}
+        values |= bind_with_data_block(spec, ready, problem.seed).data
+        spec = replace(spec, data_block=())
+    return Setting(spec, replace(dataset, values=values), frozenset(fresh))
+
+
+def _with_needed_inputs(spec: Spec, outcomes: Collection[str]) -> tuple[Spec, set[str]]:
+    """The spec, asking for no data that it has ceased to read, and the names that it may use."""
+    used = {*outcomes, *(n for s in (*spec.data_block, *spec.statements) for n in names_read(s))}
+    used |= {name for entry in spec.declarations for name in names_in(*entry.sizes)}
+    if not spec.form:
+        return spec, used
+    inputs = tuple(item for item in spec.form.inputs if item.name in used or item.kind == "index")
+    used |= {item.name for item in inputs} | {each.size_name for each in spec.form.dimensions}
+    return replace(spec, form=replace(spec.form, inputs=inputs)), used
+
+
+def _fresh(spec: Spec, data: Any, dataset: Dataset, like: Dataset) -> set[str]:
+    """The entries that came from the new data, and not from the fit."""
     given = set(read_data(data)) - set(dataset.unused)
     if dataset.unused and not given:
         raise DataError(
-            f"The model uses nothing in the new data, which have {', '.join(dataset.unused[:8])}.\n"
-            f"Use the names of the fitted data: {', '.join(list(like.values)[:12])}."
+            f"The model uses nothing in the new data, which have {listed(dataset.unused)}.\n"
+            f"Use the names of the fitted data: {listed(like.values)}."
         )
-    columns = {item.name: item.column for item in spec.form.inputs} if spec.form else {}
-    fresh = {
-        name
-        for name, values in dataset.values.items()
-        if columns.get(name, name) in given
-        or not np.array_equal(values, like.values.get(name, values), equal_nan=True)
-        or (not spec.form and values is not like.values.get(name) and values.ndim)
-    }
-    return Setting(spec, replace(dataset, values={**dataset.values, **tables}), frozenset(fresh))
+    if spec.form:
+        return {item.name for item in spec.form.inputs if item.column in given}
+    return {name for name, values in dataset.values.items() if values is not like.values.get(name)}
 
 
 def blanked(problem: Problem, setting: Setting, names: Collection[str]) -> dict[str, Array]:

@@ -69,7 +69,8 @@ class Observations:
     @cached_property
     def numbers(self) -> list[Array]:
         """For each part, its rows' places among all observations: by variable, then by cell."""
-        numbers, start = {}, 0
+        numbers: dict[Part, Array] = {}
+        start = 0
         for name in self.names:
             layout, places = self._lay_out(name)
             rank = start + np.cumsum(layout.shown.ravel()) - 1
@@ -121,7 +122,7 @@ class Observations:
         return any(given[name].size > 1 for name in read & given.keys())
 
     def _sort(self, functions: list[Block], data: list[Block]) -> tuple[list[Block], list[Block]]:
-        """An observed function is data if some unknown bears on it alone, or else a constraint."""
+        """An observed function is data if it varies or has an unknown of its own."""
         functions = [block for block in functions if block.reads]
         if not functions:
             return [], []
@@ -132,9 +133,9 @@ class Observations:
         )
         found: dict[bool, list[Block]] = {True: [], False: []}
         for block, labels in readers[: len(functions)]:
-            is_data = block.name not in self.problem.internal and np.isin(labels, owners).any()
-            if is_data or self._rows_unknown(block):
-                found[bool(is_data)].append(block)
+            is_data = bool(np.isin(labels, owners).any()) or censoring.varies(block)
+            if self._rows_unknown(block):
+                found[is_data and block.name not in self.problem.internal].append(block)
         return found[True], found[False]
 
     def _rows_unknown(self, block: Block) -> bool:

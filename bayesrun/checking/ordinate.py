@@ -12,11 +12,14 @@ _NODES, _WEIGHTS = np.polynomial.legendre.leggauss(48)
 _WIDENINGS = (1.0, 1.5, 2.25)
 
 
-def log_ordinate(draws: Array, value: float, lower: float, upper: float) -> tuple[float, float]:
+def log_ordinate(
+    draws: Array, value: float, lower: float, upper: float, bend: Array | float = 0.0
+) -> tuple[float, float]:
     """With its standard error, from (chain, draw). NaN if too few draws come near.
 
     Near the value, the log density is fitted by a parabola (Loader, 1996). That is exact for a
-    normal, and needs no correction at a bound.
+    normal, and needs no correction at a bound. `bend` is a known part of the log density at each
+    draw, 0 at the value, which is taken out first: a prior may have a kink just there.
     """
     first, third = np.quantile(draws, [0.25, 0.75])
     width = 1.5 * min(draws.std(), (third - first) / 1.35) * draws.size ** (-1 / 9)
@@ -26,7 +29,7 @@ def log_ordinate(draws: Array, value: float, lower: float, upper: float) -> tupl
         near = (draws - value) / scale
         if np.exp(-(near**2) / 2).sum() >= LEAST_NEAR:
             ends = max((lower - value) / scale, -8), min((upper - value) / scale, 8)
-            height, error = _fit(near[np.newaxis].clip(-40, 40), *ends)
+            height, error = _fit(near[np.newaxis].clip(-40, 40), bend, *ends)
             return height - math.log(scale), error
     return math.nan, math.nan
 
@@ -39,9 +42,10 @@ def log_share(hits: Array) -> tuple[float, float]:
     return math.log(hits.mean()), math.sqrt((1 / hits.mean() - 1) / size)
 
 
-def _fit(near: Array, lower: float, upper: float) -> tuple[float, float]:
+def _fit(near: Array, bend: Array | float, lower: float, upper: float) -> tuple[float, float]:
     """Match the kernel's first three moments, by Newton's method."""
-    terms = np.concatenate([near**0, near, near**2]) * np.exp(-(near**2) / 2)
+    weights = np.where(np.abs(near) < 8, np.exp(-(near**2) / 2 - bend), 0)
+    terms = np.concatenate([near**0, near, near**2]) * weights
     wanted = terms.mean(axis=(1, 2))
     nodes = lower + (upper - lower) * (_NODES + 1) / 2
     kernel = _WEIGHTS * (upper - lower) / 2 * np.exp(-(nodes**2) / 2)

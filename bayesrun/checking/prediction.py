@@ -1,6 +1,6 @@
 """Draws of the outcomes, for the fitted data or for new data."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from functools import cache
 from typing import Any
@@ -23,7 +23,8 @@ from bayesrun.problem.derive import ModelDraws
 from bayesrun.problem.layouts import lay_out
 from bayesrun.problem.problem import Problem
 from bayesrun.results.draws import Draws
-from bayesrun.spec.expressions import names_in
+from bayesrun.results.layout import Layout
+from bayesrun.spec.expressions import Expr, names_in
 
 _STREAM = 7  # keeps these random numbers apart from the fit's own
 
@@ -50,8 +51,7 @@ def predict(
     for name in earlier:
         variable = bound.variables[name]
         shown = variable.has(Role.OBSERVED, Role.FREE, Role.FORWARD).reshape(variable.shape)
-        own = {"shown": shown, "constant": ~shown, "lower": -np.inf, "upper": np.inf}
-        layouts[name] = replace(layouts[name], **own)  # type: ignore[arg-type]
+        layouts[name] = Layout(name, shown, ~shown, layouts[name].axes, _is_count(bound, name))
     completion = cache(predictor.completion)
 
     def fetch(name: str) -> Array:
@@ -61,7 +61,8 @@ def predict(
 
     others = [n for n in bound.names_with(Role.DERIVED, Role.FORWARD) if n not in problem.internal]
     names = list(dict.fromkeys([*predictor.outcomes, *others]))
-    result = Prediction(layouts, names, fetch, draws.chains, draws.draws, bound.variables)
+    variables = {name: own for name, own in bound.variables.items() if name not in earlier}
+    result = Prediction(layouts, names, fetch, draws.chains, draws.draws, variables)
     result.outcomes, result.notes = predictor.outcomes, tuple(predictor.notes)
     return result
 
@@ -106,7 +107,7 @@ class _Predictor:
     def _is_read(self, name: str) -> bool:
         return any(name in names_in(*each.inputs) for each in self.problem.spec.statements)
 
-    def _read_by(self, exprs: Any) -> set[str]:
+    def _read_by(self, exprs: Sequence[Expr]) -> set[str]:
         return through_formulas(self.problem.spec.statements, names_in(*exprs))
 
     def _read_as_data(self) -> list[tuple[str, ...]]:
@@ -140,7 +141,7 @@ class _Predictor:
         for name, cells in sources.items():
             random = bound.variables[name].has(Role.FREE, Role.FORWARD) & reach.reached(name)
             if not self.sample and len(unseen := np.flatnonzero(random & (cells == NEW_LEVEL))):
-                listed = ", ".join(matcher.level(name, cell) for cell in unseen[:5])
+                listed = ", ".join(matcher.level(name, int(cell)) for cell in unseen[:5])
                 raise DataError(
                     f"The new data need {listed}{', ...' if len(unseen) > 5 else ''}, which the "
                     "fitted data say nothing about.\nCheck the group's spelling, or pass "
@@ -161,6 +162,10 @@ class _Predictor:
                         "Add the new rows to the data with missing outcomes, and fit again.",
                     )
                 )
+
+
+def _is_count(bound: Bound, name: str) -> bool:
+    return all(b.law.distribution.discrete for b in bound.blocks if b.name == name and b.law)
 
 
 def _pinned(bound: Bound, sources: Mapping[str, Array]) -> Bound:

@@ -55,7 +55,7 @@ def _require_equal(first: str, second: str, ours: list[_Records], theirs: list[_
     )
     if len(sizes[0]) != len(sizes[1]):
         raise _different(first, second, f"{len(sizes[0]):,} and {len(sizes[1]):,} observations")
-    if not np.array_equal(*sizes) or len(values[0]) != len(values[1]):
+    if not np.array_equal(sizes[0], sizes[1]) or len(values[0]) != len(values[1]):
         raise _different(first, second, "observations of different kinds")
     if not np.allclose(values[0], values[1], rtol=1e-9, atol=0):
         raise _different(first, second, "different observed values, or another order of them")
@@ -71,13 +71,13 @@ def _different(first: str, second: str, what: str) -> DataError:
 
 def _records(seen: Observations) -> dict[str, _Records]:
     """By variable. A censored value is known by its limits."""
-    rows: list[Array] = [np.empty(0)] * len(seen.parts)
-    data = State(seen.bound.variables)
-    for at, part in enumerate(seen.parts):
-        rows[at] = data[part.name][0, part.cells].reshape(len(part.block), -1)
+    rows, data = [], State(seen.bound.variables)
+    for part in seen.parts:
         if part.block.role == Role.FREE and part.name == part.block.name:
             ends = np.concatenate(intervals(seen.censored, part.block, data)).T
-            rows[at] = np.where(np.isfinite(ends), ends, 0)
+            rows.append(np.where(np.isfinite(ends), ends, 0))
+        else:
+            rows.append(data[part.name][0, part.cells].reshape(len(part.block), -1))
     found = {}
     for name in seen.names:
         own = [at for at, part in enumerate(seen.parts) if part.name == name]

@@ -83,12 +83,13 @@ def predictive_check(
         values = [np.asarray(function(row[kept].reshape(shape)), float) for row in data_sets]
         if any(value.size != 1 for value in values):
             raise ModelError(f"The statistic gives {values[0].size} numbers.\nMake it give one.")
-        if np.isnan(values).any():
+        result = np.array([value.item() for value in values])
+        if np.isnan(result).any():
             raise ModelError(
                 f"The {label} of {name} is not a number for some data sets.\n"
                 "Use a statistic that is defined for every data set that the model can make."
             )
-        return np.ravel(values)
+        return result
 
     by_chain = (fit.chains, fit.draws)
     observed: float | Array = (

@@ -178,3 +178,24 @@ def test_savage_dickey_on_derived_hierarchical_and_discrete_values(run):
     for name, value, words in [("a", 0, "several"), ("m", 9, "Too few"), ("z", 2, "cannot be")]:
         with pytest.raises(br.ModelError, match=words):
             br.savage_dickey(fit, name, value)
+
+
+def test_savage_dickey_at_a_kink_and_at_an_impossible_value(run):
+    fit = run("m ~ ddexp(0, 1)  y ~ dnorm(m, 1)", {"y": 0.5}, draws=5000)
+    marginal = log_integral(lambda m: stats.laplace.pdf(m) * norm.pdf(0.5, m), -20, 20)
+    found = br.savage_dickey(fit, "m")
+    assert found.log == pytest.approx(norm.logpdf(0.5) - marginal, abs=4 * found.error)
+    coin = run("theta ~ dbeta(1, 1)  k ~ dbin(theta, N)", {"k": 1, "N": 24})
+    assert br.savage_dickey(coin, "theta", 0).value == 0
+    assert "impossible under theta = 0" in repr(br.savage_dickey(coin, "theta", 0))
+
+
+def test_savage_dickey_with_a_spike_or_a_degenerate_prior(run):
+    model = "z ~ dbern(0.5)  s ~ dnorm(0, 1)  m <- z * s  y ~ dnorm(m, 1)"
+    null, slab = norm.pdf(5), norm.pdf(5, 0, np.sqrt(2))
+    found = br.savage_dickey(run(model, {"y": 5}, draws=10_000), "m")
+    assert found.log == pytest.approx(np.log(2 * null / (null + slab)), abs=4 * found.error)
+    for a, words in [(0.5, "infinite"), (2, "zero")]:
+        coin = run("theta ~ dbeta(a, a)  k ~ dbin(theta, N)", {"k": 0, "N": 5, "a": a})
+        with pytest.raises(br.ModelError, match=words):
+            br.savage_dickey(coin, "theta", 0)

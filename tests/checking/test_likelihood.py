@@ -132,3 +132,10 @@ def test_the_size_limit(run, monkeypatch):
         fit.loo()
     with pytest.warns(UserWarning, match="left out"):
         assert set(fit.to_arviz().children) == {"posterior", "observed_data"}
+
+
+def test_records_of_a_shared_latent_scale_are_data(run):
+    model = """mu ~ dnorm(0, 1)
+      for (i in 1:N) { z[i] ~ dnorm(mu, 1)  y[i] ~ dinterval(z[i], 0)  w[i] ~ dnorm(z[i], 1) }"""
+    fit = run(model, {"y": [0, 1], "w": [-1, 2]})
+    assert_allclose(fit.log_likelihood()["y"], stats.norm.logcdf(fit["mu"][..., None] * [-1, 1]))

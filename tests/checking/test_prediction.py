@@ -158,3 +158,28 @@ def test_censored_outcomes_are_predicted_uncensored(run, door):
 def test_quap_predicts():
     quap = Groups().quap(FRAME, seed=1)
     assert_allclose(quap.predict({"x": [X.mean()], "g": ["b"]})["mu"][..., 0], quap["a"][..., 1])
+
+
+def test_coefficients_are_kept_whatever_the_loops_are_called(run):
+    model = """for (i in 1:6) { b[i] ~ dnorm(0, 1) }
+        for (i in 1:N) { e[i] ~ dnorm(0, 1)  mu[i] <- inprod(x[i, ], b[]) + e[i]
+                         y[i] ~ dnorm(mu[i], 1) }"""
+    fit = run(model, {"x": np.eye(6), "y": 3 * Y})
+    assert_standard_normal(fit.predict({"x": 2 * np.eye(6)})["mu"] - 2 * fit["b"])
+
+
+def test_rows_with_text_labels_are_matched_by_them(run):
+    model = "for (s in 1:S) { theta[s] ~ dbeta(1, 1)  k[s] ~ dbin(theta[s], N[s]) }"
+    fit = run(model, {"k": pd.Series({"ann": 1, "bo": 9}), "N": pd.Series({"ann": 10, "bo": 10})})
+    predicted = fit.predict({"N": pd.Series({"bo": 5, "cy": 5, "ann": 5})})
+    assert_array_equal(predicted["theta"][..., [2, 0]], fit["theta"])
+    assert predicted["theta"][..., 1].std() == pytest.approx(12**-0.5, abs=0.01)
+    assert predicted.layouts["k"].axes[0].labels == ("bo", "cy", "ann")
+
+
+def test_totals_of_a_row_follow_the_new_data(run):
+    model = br.Model.from_jags("""data { for (i in 1:N) { n[i] <- sum(y[i, ]) } }
+        model { p[1:2] ~ ddirch(c(1, 1))  for (i in 1:N) { y[i, 1:2] ~ dmulti(p, n[i]) } }""")
+    fit = run(model, {"y": [[1, 2], [0, 5]]})
+    assert (fit.predict()["y"].sum(-1) == [3, 5]).all()
+    assert (fit.predict({"y": [[1, 1], [4, 4], [0, 9]]})["y"].sum(-1) == [2, 8, 9]).all()
