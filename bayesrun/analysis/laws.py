@@ -89,7 +89,7 @@ class LawValues:
             possible = possible & _all_within_a_row(value == np.round(value))
         result = _all_summed(self.distribution.log_density(value, *self.args))
         if self.truncation is not None and self.distribution.log_cdf:  # dflat has no mass to lose
-            result = result - self._log_mass
+            result = result - self.log_mass
         return np.where(possible & ~np.isnan(result), result, -np.inf)
 
     def draw(self, rng: np.random.Generator, leading: tuple[int, int]) -> Array:
@@ -114,7 +114,7 @@ class LawValues:
             return row.quantile(np.asarray(share), *self.args)
         in_upper_tail, near, far = self._tails
         share = np.where(in_upper_tail, 1 - np.asarray(share), share)
-        tail = np.exp(far) + share * np.exp(self._log_mass)
+        tail = np.exp(far) + share * np.exp(self.log_mass)
         value = np.where(
             in_upper_tail, row.upper_quantile(tail, *self.args), row.quantile(tail, *self.args)
         )
@@ -149,7 +149,8 @@ class LawValues:
         return below, above
 
     @cached_property
-    def _log_mass(self) -> Array:
+    def log_mass(self) -> Array:
+        """The log probability of the range that the truncation keeps."""
         _, near, far = self._tails
         mass = near + np.log(-np.expm1(far - near))
         return np.where(np.isfinite(mass), mass, np.nan)

@@ -237,7 +237,11 @@ class Scope:
             raise faults.target_mismatch(self, value, subject.shape, terms.shape, law.name)
 
         def compute(at: Array, *parts: Array) -> Array:
-            return terms.with_values(parts).log_density(at)
+            result = terms.with_values(parts).log_density(at)
+            for given in (at, *parts):  # what is not known is not therefore impossible
+                unknown = np.isnan(given).any(axis=tuple(range(2, given.ndim)))
+                result = np.where(unknown, np.nan, result) if unknown.any() else result
+            return result
 
         return apply(compute, (reshape(subject, terms.shape), *terms.parts), ())
 

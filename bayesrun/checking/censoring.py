@@ -52,8 +52,8 @@ def log_probability(censored: Sequence[Censored], hidden: Block, state: State) -
     whole: Array | float = 0.0
     if law.truncation:
         lower, upper = np.maximum(lower, law.truncation[0]), np.minimum(upper, law.truncation[1])
-        whole = law._log_mass
-    result = LawValues(law.distribution, law.args, (lower, upper))._log_mass - whole
+        whole = law.log_mass
+    result = LawValues(law.distribution, law.args, (lower, upper)).log_mass - whole
     result = np.where(law.valid & ~np.isnan(result), result, -np.inf)
     return np.broadcast_to(result, (state.draws, len(hidden)))
 

@@ -6,6 +6,7 @@ import numpy as np
 
 from bayesrun.analysis.variables import Role
 from bayesrun.arrays import Array
+from bayesrun.catalog.domains import is_whole
 from bayesrun.checking.likelihood import log_likelihood
 from bayesrun.checking.observations import Observations
 from bayesrun.checking.prediction import predict
@@ -33,7 +34,7 @@ def arviz_groups(problem: Problem, draws: Draws, seed: int) -> Groups:
 
     def labelled(name: str, values: Array) -> Labelled:
         own = _without_holes(values, masks[name], axes[name])
-        whole = problem.layouts[name].discrete and np.isfinite(own.values).all()
+        whole = problem.layouts[name].discrete and is_whole(own.values).all()
         return own._replace(values=own.values.astype(int)) if whole else own
 
     def likelihood() -> dict[str, Labelled]:

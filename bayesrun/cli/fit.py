@@ -50,6 +50,7 @@ def _scores(fit: "Fit", args: Namespace) -> dict[str, dict[str, Any]]:
     if args.evidence:
         evidence = fit.log_evidence()
         scores["log_evidence"] = {"value": evidence.value, "error": evidence.error}
+        output.tell(f"Warning: {warning}" for warning in evidence.warnings)
     return {name: {k: output.defined(v) for k, v in own.items()} for name, own in scores.items()}
 
 

@@ -61,8 +61,11 @@ class Fit(Posterior):
         layouts, sources = segments[0].layouts, [segment.parameters for segment in segments]
         if isinstance(subject, Problem):
             shown, variables = subject.default_shown, subject.bound.variables
+            own = 3 if record.backend == "jags" else 4  # a random stream for each engine
             sources = [
-                Completion(subject.bound, s.parameters, s.chains * s.draws, (self.seed, number, 3))
+                Completion(
+                    subject.bound, s.parameters, s.chains * s.draws, (self.seed, number, own)
+                )
                 for number, s in enumerate(segments)
             ]
         else:

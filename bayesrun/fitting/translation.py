@@ -95,6 +95,7 @@ class Translation:
         count = len(self._chosen)
         sampled = self._rendered.read(chains.values) if self._free else {}
         flat = {name: values.reshape(count * draws, -1) for name, values in sampled.items()}
+        seed = (*seed, int(self.backend == "stan"))  # two engines must give independent draws
         parameters, adequate = self.rewritten.restore(flat.__getitem__, count * draws, seed)
         names = tuple(self.problem.bound.names_with(Role.FREE))
         layouts = self.problem.layouts

@@ -29,7 +29,7 @@ class Sample(NamedTuple):
 
 @dataclass
 class Shapes:
-    """What goes in the panels: curves, bars for whole numbers, and pins for constants."""
+    """What goes in the panels: curves, bars for discrete values, and pins for constants."""
 
     curves: list[Piece] = field(default_factory=list)
     bars: list[Piece] = field(default_factory=list)
@@ -39,6 +39,8 @@ class Shapes:
     def add_panel(self, samples: Sequence[Sample], view: Span) -> None:
         if _is_discrete(samples):
             self._add_bars(samples, view)
+        elif len(levels := _few_levels(samples)) > 1:
+            self._add_levels(samples, levels)
         else:
             self._add_curves(samples, view)
 
@@ -62,6 +64,15 @@ class Shapes:
             heights = np.histogram(draws, edges)[0] / (len(draws) * step)
             place = {"value": edges[:-1] + step / 2, "left": left, "right": left + width}
             self.bars.append({**keys, **place, "density": heights})
+
+    def _add_levels(self, samples: Sequence[Sample], levels: Array) -> None:
+        """Bars of probability for a discrete variable whose values are not whole numbers."""
+        whole_width = 0.9 * np.diff(levels).min() / 2
+        for i, (draws, keys, _) in enumerate(samples):
+            left = levels + whole_width * (i / len(samples) - 0.5)
+            shares = np.bincount(np.searchsorted(levels, draws), minlength=len(levels)) / len(draws)
+            place = {"value": levels, "left": left, "right": left + whole_width / len(samples)}
+            self.bars.append({**keys, **place, "density": shares})
 
     def _add_curves(self, samples: Sequence[Sample], view: Span) -> None:
         curves = [
@@ -102,6 +113,13 @@ class Shapes:
 def _is_discrete(samples: Sequence[Sample]) -> bool:
     declared = all(sample.series.layout.discrete for sample in samples)
     return declared and smoothing.are_whole([sample.draws for sample in samples])
+
+
+def _few_levels(samples: Sequence[Sample]) -> Array:
+    if not all(sample.series.layout.discrete for sample in samples):
+        return np.empty(0)
+    levels = np.unique(np.concatenate([np.empty(0), *(sample.draws for sample in samples)]))
+    return levels if len(levels) <= MAX_BARS else levels[:0]
 
 
 def _bounds(series: Series) -> Span:

@@ -17,6 +17,10 @@ from bayesrun.spec.expressions import Ref
 
 def lay_out(bound: Bound, axes: Mapping[str, tuple[Axis, ...]]) -> dict[str, Layout]:
     values, smooth, layouts = Values(bound), _vary_smoothly(bound), {}
+    laws: dict[str, list[bool]] = {}
+    for block in bound.blocks:
+        if block.law:
+            laws.setdefault(block.name, []).append(block.law.distribution.discrete)
     for name, variable in bound.variables.items():
         shown = variable.role != Role.UNDEFINED
         if name in bound.data:
@@ -33,11 +37,21 @@ def lay_out(bound: Bound, axes: Mapping[str, tuple[Axis, ...]]) -> dict[str, Lay
             shown.reshape(variable.shape),
             constant.reshape(variable.shape),
             own if fits else plain_axes(name, len(variable.shape)),
-            discrete=values.is_whole(Ref(name)) or name not in smooth,
+            discrete=_is_discrete(name, values, laws, smooth),
             lower=lower,
             upper=upper,
         )
     return layouts
+
+
+def _is_discrete(
+    name: str, values: Values, laws: Mapping[str, list[bool]], smooth: set[str]
+) -> bool:
+    """Whether it takes separate values. Data under a continuous law do not, however rounded."""
+    if not all(laws.get(name, ())):
+        return False
+    computed = values.bound.variables[name].has(Role.DERIVED).any()
+    return values.is_whole(Ref(name)) or (computed and name not in smooth)
 
 
 def _vary_smoothly(bound: Bound) -> set[str]:

@@ -91,6 +91,7 @@ def test_independent_faults_come_together():
     ("body", "data"),
     [
         ("r ~ dexp(1)\nt ~ dexp(r)", {"t": 0}),
+        ("m ~ dnorm(0, 1)\nz ~ dpois(10 - logdensity.norm(1, m, 1))", {"z": 0}),
         ("r ~ dexp(1)\nt ~ dgamma(1, r)", {"t": 0}),
         (GROUPS, Y | {"g": [2, 2, 2]}),
         (NORMAL % "b * x[i]", Y | {"x": [1, 2, 3, None]}),

@@ -199,3 +199,27 @@ def test_a_bad_option_is_explained(options, words):
 def test_derive_explains_a_wrong_name():
     with pytest.raises(br.ModelError, match="Did you mean theta"):
         COIN.fit(TOSSES, backend="jags").derive(high="thetta > 0.5")
+
+
+def test_continuous_outcomes_stay_as_they_are_in_arviz():
+    model = br.Model.from_jags("model { m ~ dnorm(0, 1)  for (i in 1:n) { y[i] ~ dnorm(m, 1) } }")
+    for y in ([0.5, 1.2, 0.1], [1, 2, 3]):
+        tree = model.fit({"y": y}, backend="jags", seed=1).to_arviz()
+        np.testing.assert_array_equal(tree["observed_data"]["y"], y)
+        assert (tree["posterior_predictive"]["y"] % 1 != 0).all()
+
+
+def test_the_engines_do_not_share_the_draws_that_are_made_afterwards():
+    touch = br.Model.from_file(ROOT / "models/touch.jags")
+    fits = [touch.fit(ROOT / "data/touch.csv", backend=b, seed=1) for b in ("jags", "stan")]
+    assert abs(np.corrcoef([fit["theta[1]"][0, :1000] for fit in fits])[0, 1]) < 0.15
+
+
+def test_a_discrete_variable_of_fractions_is_drawn_as_bars():
+    switch = br.Model.from_jags("model { s ~ dbern(0.5)  p <- 0.25 + s / 2  k ~ dbin(p, 2) }")
+    plot = br.ggs_density(switch.fit({"k": 2}, backend="jags", seed=1), family="^p")
+    (bars,) = [
+        layer.geom.data for layer in plot.layers if "left" in getattr(layer.geom, "data", ())
+    ]
+    heights = bars.groupby("value")["density"].mean()
+    assert heights.to_dict() == pytest.approx({0.25: 0.1, 0.75: 0.9}, abs=0.03)
