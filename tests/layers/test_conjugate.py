@@ -129,6 +129,9 @@ NEAR_MISSES = {
 def test_the_joint_density_is_unchanged(name, backend):
     bound = bound_model(CONJUGATE[name], **DATA)
     rewrite = integrate_out_layers(bound, Context(backend))
+    if (name, backend) == ("a class per group", "jags"):  # where it would cost more than it saves
+        assert rewrite is None
+        return
     assert "u" not in rewrite.model.names_with(Role.FREE)
     np.testing.assert_allclose(*both_densities(bound, rewrite), rtol=0, atol=1e-8)
     if backend == "jags":
@@ -144,7 +147,7 @@ def test_near_misses_are_left_alone(name):
 @pytest.mark.parametrize(
     ("body", "data"),
     [
-        (GAMMA + groups("k[j] ~ dpois(u[j])"), {"k": [2, 90, 31, 400]}),
+        (GAMMA + groups("k[j] ~ dpois(u[j])"), {"k": [0, 90, 31, 400]}),
         (NORMAL + groups("y[j] ~ dnorm(u[j], 1)"), {"y": [2, 90, 31, 400]}),
         (
             NORMAL + groups("for (c in 1:3) { Y[j, c] ~ dnorm(u[j], b) }"),
@@ -156,6 +159,11 @@ def test_jags_keeps_its_gibbs_steps_for_groups_that_clearly_differ(body, data):
     bound = bound_model(body, **data)
     assert integrate_out_layers(bound, Context("jags")) is None
     assert integrate_out_layers(bound, Context("stan")) is not None
+
+
+def test_stan_keeps_a_few_rates_that_the_data_hold_apart():
+    bound = bound_model(GAMMA + groups("k[j] ~ dpois(u[j])"), k=[2, 90, 31, 400])
+    assert integrate_out_layers(bound, Context("stan")) is None
 
 
 def test_two_layers_of_one_likelihood_go_in_turn():

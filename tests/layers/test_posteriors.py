@@ -173,3 +173,16 @@ def test_weakly_informed_effects(backend):
         "tau": (np.log(fit["tau"]), v @ np.log(sd**-2)),
     }
     assert_means(fit, exact)
+
+
+def test_jags_reaches_the_plateau_where_the_groups_are_alike():
+    model = Model.from_jags("""model {
+      tau ~ dgamma(0.001, 0.001)
+      for (j in 1:6) { u[j] ~ dnorm(0, tau)  y[j] ~ dnorm(u[j], 0.001) }
+    }""")
+    y = np.array([-80, -45, -10, 20, 50, 75])
+    tau = np.geomspace(1e-9, 3e4, 3000)
+    marginal = stats.norm(0, np.sqrt(1000 + 1 / tau)).logpdf(y[:, None]).sum(0)
+    weights = softmax(0.001 * (np.log(tau) - tau) + marginal)
+    fit = model.fit({"y": y}, backend="jags", seed=1)
+    assert_means(fit, {"alike": (fit["tau"] > 1, weights @ (tau > 1))})

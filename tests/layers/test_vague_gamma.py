@@ -66,3 +66,14 @@ def test_jags_keeps_its_conjugate_step_for_a_rate_with_no_events():
     bound = bound_model("x ~ dgamma(0.01, 0.01)" + ROWS("k[i] ~ dpois(x)"), **DATA)
     assert tame_vague_gammas(bound, Context("jags")) is None
     assert tame_vague_gammas(bound, Context("stan")) is not None
+
+
+@pytest.mark.parametrize("shape", [1e-3, 0.5, 2])
+def test_jags_gets_the_log_of_a_precision_that_may_be_huge(shape):
+    model = f"x ~ dgamma({shape}, 0.001)" + ROWS("y[i] ~ dnorm(0, 1 / (1 + 1 / x))")
+    bound = bound_model(model, **DATA)
+    assert tame_vague_gammas(bound, Context("stan")) is None
+    rewrite = tame_vague_gammas(bound, Context("jags"))
+    points = {"x_raw": np.linspace(-40, 3 - np.log(shape), 100)[:, None]}
+    before, after = both_densities(bound, rewrite, points)
+    np.testing.assert_allclose(before + log_jacobians(bound, rewrite, points), after, atol=1e-6)

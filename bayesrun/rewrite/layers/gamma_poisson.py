@@ -15,6 +15,9 @@ from bayesrun.rewrite.layers.products import as_product
 from bayesrun.rewrite.layers.shapes import held_in_range, prior_shapes
 from bayesrun.spec.expressions import Law, Number
 
+_FEW_GROUPS = 30  # so few cost Stan little, if each has events to hold it up
+_FEW_ROWS = 4  # per group: summing more pays in any case
+
 
 def collapse_gamma(layer: Layer, draft: Draft, backend: Backend) -> None:
     prior = layer.prior
@@ -25,7 +28,12 @@ def collapse_gamma(layer: Layer, draft: Draft, backend: Backend) -> None:
     events, exposed = layer.total(counts), layer.total(exposures.known)
     if (exposures.known < 0).any() or counts[exposures.known == 0].any():
         raise NotConjugate
-    if backend == "jags" and len(counts) < 4 * len(events) and _clearly_differ(events, exposed):
+    easy_as_written = backend == "jags" or (len(events) < _FEW_GROUPS and events.all())
+    if (
+        easy_as_written
+        and len(counts) < _FEW_ROWS * len(events)
+        and _clearly_differ(events, exposed)
+    ):
         raise NotConjugate
     total = beside(draft, prior, "events", events)
     exposure = times(beside(draft, prior, "exposure", exposed), layer.in_group(draft, exposures))

@@ -106,15 +106,18 @@ class _Rotation:
 def _clearly_differ(
     rotation: _Rotation, y: Array, offsets: Sequence[Shared], noise: Shared
 ) -> bool:
-    """By an analysis of variance, which takes each unknown to be common to all the groups."""
+    """By an analysis of variance. With other effects per group there is none, and no gain."""
+    if any(offset.columns for offset in offsets):
+        return True
     design = np.column_stack([rotation.slopes, *(offset.known for offset in offsets)])
     roots = np.sqrt(rotation.information)
     between = _mean_square(rotation.between(design) * roots[:, None], rotation.between(y) * roots)
     within = _mean_square(rotation.within(design), rotation.within(y))
     if noise.unknown == ONE:
         return between[1] > 0 and not could_be_alike(*between)
-    testable = min(*within, between[1]) > 0
-    return testable and not could_be_alike(between[0] / within[0], between[1], within[1])
+    if min(*within, between[1]) <= 0:
+        return False
+    return not could_be_alike(between[0] / within[0], between[1], within[1], costly=bool(offsets))
 
 
 def _mean_square(design: Array, y: Array) -> tuple[float, int]:

@@ -1,9 +1,13 @@
-"""A gamma prior with a tiny shape, on a scale where its spike at zero is easy to cross.
+"""A vague gamma prior, on a scale that a sampler can cross where the data do not pin it down.
 
-Most of such a prior's mass is spread over hundreds of powers of ten. Where the likelihood does
-not rule them out, no sampler can cover both them and the few that the data tell apart. With
-`log x = log(mean) + z - exp(-z)`, the spike is a few units of z wide, and the rest is on the usual
-log scale.
+With a tiny shape, most of the mass is a spike at zero, spread over hundreds of powers of ten. If
+the likelihood does not rule them out, no sampler can cover both them and the few that the data
+tell apart. With `log x = log(mean) + z - exp(-z)`, the spike is a few units of z wide, and the
+rest is on the usual log scale.
+
+If the likelihood levels off towards infinity instead, as for the precision of effects that are
+integrated out, the plain log scale will do. Stan uses it anyway, but JAGS's slice sampler would
+take steps to suit the mode, and never see the plateau.
 """
 
 from dataclasses import replace
@@ -21,78 +25,88 @@ from bayesrun.numeric.evaluate import derive_needed, row_log_density
 from bayesrun.numeric.start import Start
 from bayesrun.rewrite.contract import Backend, Context, Rewrite
 from bayesrun.rewrite.draft import Draft
-from bayesrun.rewrite.layers.editing import beside, constant, derived, log_probability
+from bayesrun.rewrite.layers.editing import ONE, beside, constant, derived, log_probability
 from bayesrun.rewrite.layers.newton import copies, some_start
 from bayesrun.rewrite.layers.reach import NONE, children, priors, sets_a_bound
-from bayesrun.spec.expressions import Law, Number, call
+from bayesrun.spec.expressions import Expr, Law, Number, call
 from bayesrun.spec.statements import Stochastic
 
-_VAGUE_SHAPE = 0.25
+_SPIKED_SHAPE, _WIDE_SHAPE = 0.25, 2.0
 # The engine sees no smaller value, so that powers of it and their gradients stay finite.
 _FLOOR = 1e-100
-_TINY = np.array([1e-30, _FLOOR])
+_EXTREMES = np.array([1e-30, _FLOOR, 1e30, 1 / _FLOOR])
 
 
 def tame_vague_gammas(bound: Bound, context: Context) -> Rewrite | None:
-    vague = [prior for prior in priors(bound, "dgamma") if _is_vague(bound, prior)]
+    widest = _WIDE_SHAPE if context.backend == "jags" else _SPIKED_SHAPE
+    vague = [prior for prior in priors(bound, "dgamma") if _shapes(bound, prior).max() <= widest]
     if not vague or (start := some_start(bound)) is None:
         return None
-    chosen = [prior for prior in vague if _spike_matters(bound, prior, start, context.backend)]
-    if not chosen:
+    draft, logs = Draft(bound), []
+    for prior in vague:
+        at_zero, at_infinity = _plateaus(bound, prior, start, context.backend)
+        spiked = at_zero and _shapes(bound, prior).max() <= _SPIKED_SHAPE
+        if spiked or (at_infinity and context.backend == "jags"):
+            log = _rescale(draft, prior, context.backend, spiked=bool(spiked))
+            logs.append((bound.blocks_of(prior)[0], log))
+    if not logs:
         return None
-    draft = Draft(bound)
-    logs = [(bound.blocks_of(p)[0], _squeeze(draft, p, context.backend)) for p in chosen]
-    names = ", ".join(dict.fromkeys(prior.target.name for prior in chosen))
-    note = f"Sampled {names} on a scale that squeezes the vague gamma prior's spike at zero."
+    names = ", ".join(dict.fromkeys(block.name for block, _ in logs))
+    note = f"Sampled {names} on a scale that suits a vague gamma prior and weak data."
     return Rewrite(draft.bind(), note, recover=partial(_without_floor, logs))
 
 
-def _is_vague(bound: Bound, prior: Stochastic) -> bool:
+def _shapes(bound: Bound, prior: Stochastic) -> Array:
+    """Infinite unless the data settle the whole prior."""
     shape, rate = bound.blocks_of(prior)[0].terms
-    if not isinstance(shape, Fixed) or not isinstance(rate, Fixed):
-        return False
-    return bool(shape.value.max() <= _VAGUE_SHAPE)
+    return shape.value if isinstance(shape, Fixed) and isinstance(rate, Fixed) else np.array(np.inf)
 
 
-def _spike_matters(bound: Bound, prior: Stochastic, start: Start, on: Backend) -> bool:
-    """Whether the rest of the density levels off, instead of vanishing, towards zero."""
+def _plateaus(bound: Bound, prior: Stochastic, start: Start, on: Backend) -> tuple[bool, bool]:
+    """Whether the rest of the density levels off, and does not vanish, towards 0 and infinity."""
     (block,) = bound.blocks_of(prior)
     readers = children(bound, block)
     if sets_a_bound(readers):
-        return False
-    state = copies(bound, start, len(_TINY))
-    state.assign(block.name, block.cells, _TINY[:, None])
+        return False, False
+    state = copies(bound, start, len(_EXTREMES))
+    state.assign(block.name, block.cells, _EXTREMES[:, None])
     with np.errstate(all="ignore"):
         derive_needed(bound, state)
         levels = np.hstack([row_log_density(b, state)[:, of != NONE] for b, of in readers.items()])
-        flat = bool(np.ptp(levels, axis=0).max() < 1e-9)
+        at_zero, at_infinity = np.abs(levels[::2] - levels[1::2]).max(1) < 1e-9
     poisson = all(reader.law and reader.law.distribution.name == "dpois" for reader in readers)
-    conjugate = poisson and np.abs(levels).max() < 1e-9  # the rate of counts that are all zero
-    return flat and not (conjugate and on == "jags")
+    conjugate = poisson and np.abs(levels[0]).max() < 1e-9  # the rate of counts that are all zero
+    return at_zero and not (conjugate and on == "jags"), at_infinity
 
 
-def _squeeze(draft: Draft, prior: Stochastic, backend: Backend) -> str:
+def _rescale(draft: Draft, prior: Stochastic, backend: Backend, *, spiked: bool) -> str:
     """Swap the prior for one on z, and give the name of the log of the variable."""
-    (block,) = draft.bound.blocks_of(prior)
     shape, rate = prior.law.args
     z, log_x = beside(draft, prior, "raw"), beside(draft, prior, "log")
-    x, squeeze = call("exp", log_x), call("exp", -z)
+    x = call("exp", log_x)
     gamma = shape * (call("log", rate) + log_x) - call("loggam", shape) - rate * x
-    # The Jacobian, over the logistic density that z is given to begin with.
-    ratio = gamma + z + 3 * call("log", 1 + squeeze)
+    # z is logistic to begin with; `ratio` is the log of its true density over that.
+    steepness: Expr
+    offset: Expr
+    if spiked:
+        steepness, offset = ONE, z - call("exp", -z)
+        ratio = gamma + z + 3 * call("log", 1 + call("exp", -z))
+    else:
+        steepness, offset = shape, z
+        ratio = gamma - call("log", shape) - shape * z + 2 * call("log", 1 + call("exp", shape * z))
     if backend == "stan":
         correction = [log_probability(draft, backend, prior, ratio)]
     else:
-        assert isinstance(block.terms[0], Fixed)
-        ceiling = 3 - float(np.log(block.terms[0].value.min()))
+        shapes = _shapes(draft.bound, prior)
+        ceiling = float(3 + shapes.max() - min(0, np.log(shapes.min())))
         correction = [
             log_probability(draft, backend, prior, ratio - ceiling),
-            constant(draft, backend, prior, ceiling * len(block)),
+            constant(draft, backend, prior, ceiling * len(draft.bound.blocks_of(prior)[0])),
         ]
     draft.swap(
         prior,
-        replace(prior, target=z, law=Law("dlogis", (Number(0), Number(1)))),
-        derived(prior, log_x, call("log", shape / rate) + z - squeeze),
+        replace(prior, target=z, law=Law("dlogis", (Number(0), steepness))),
+        derived(prior, log_x, call("log", shape / rate) + offset),
         derived(prior, prior.target, x + _FLOOR),
         *correction,
     )
@@ -105,7 +119,8 @@ def _without_floor(logs: list[tuple[Block, str]], values: Values, *_: object) ->
         for block, log in logs:
             if block.name == name:
                 result = np.array(result)
-                result[:, block.cells] = positive(np.exp(values(log)[:, block.cells]))
+                logged = values(log)[:, block.cells]
+                result[:, block.cells] = positive(np.exp(logged))
         return result
 
     return exact
