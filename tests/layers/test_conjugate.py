@@ -161,6 +161,13 @@ def test_jags_keeps_its_gibbs_steps_for_groups_that_clearly_differ(body, data):
     assert integrate_out_layers(bound, Context("stan")) is not None
 
 
+def test_jags_keeps_effects_whose_precision_it_would_slice_on_its_own_scale():
+    effects = groups("u[j] ~ dnorm(0, a)  y[j] ~ dnorm(u[j], 1)")
+    bound = bound_model("a ~ dexp(0.001)" + effects, **DATA)
+    assert integrate_out_layers(bound, Context("jags")) is None
+    assert integrate_out_layers(bound, Context("stan")) is not None
+
+
 def test_stan_keeps_a_few_rates_that_the_data_hold_apart():
     bound = bound_model(GAMMA + groups("k[j] ~ dpois(u[j])"), k=[2, 90, 31, 400])
     assert integrate_out_layers(bound, Context("stan")) is None

@@ -15,7 +15,13 @@ from bayesrun.rewrite.contract import Backend, Context, Rewrite
 from bayesrun.rewrite.draft import Draft
 from bayesrun.rewrite.layers.editing import ONE, beside, derived, plus
 from bayesrun.rewrite.layers.newton import MOST_ENTANGLED
-from bayesrun.rewrite.layers.reach import are_apart, children, priors, sets_a_bound
+from bayesrun.rewrite.layers.reach import (
+    are_apart,
+    children,
+    jags_can_follow_spread,
+    priors,
+    sets_a_bound,
+)
 from bayesrun.rewrite.layers.rough_fit import Effects, is_affordable, rough_effects
 from bayesrun.rewrite.layers.rough_steps import rough_steps
 from bayesrun.spec.expressions import Expr, Law, Number, Ref, call
@@ -54,7 +60,8 @@ def _is_candidate(bound: Bound, prior: Stochastic, backend: Backend) -> bool:
         return False
     if backend == "jags":  # whose exact steps for a normal under normals are hard to beat
         conjugate = all(b.law and b.law.distribution.name == "dnorm" for b in readers)
-        return are_apart(block, readers) and len(block) >= _FEWEST_ON_JAGS and not conjugate
+        suits = len(block) >= _FEWEST_ON_JAGS and jags_can_follow_spread(bound, block)
+        return suits and are_apart(block, readers) and not conjugate
     if block not in readers:  # alone, the first link of a chain has nothing to gain
         return all(reader.name != block.name for reader in readers)
     steps = rough_steps(bound, prior) if len(block) <= MOST_ENTANGLED else None

@@ -19,6 +19,7 @@ from bayesrun.rewrite.layers.editing import ONE, beside, constant, times
 from bayesrun.rewrite.layers.layer import Layer, NotConjugate, Shared
 from bayesrun.rewrite.layers.pooling import could_be_alike
 from bayesrun.rewrite.layers.products import as_product, expand
+from bayesrun.rewrite.layers.reach import jags_can_follow_spread
 from bayesrun.rewrite.table import Table
 from bayesrun.spec.expressions import Expr, Law, Number, Ref, call, substitute
 from bayesrun.spec.statements import Statement, Stochastic
@@ -27,6 +28,8 @@ from bayesrun.spec.statements import Statement, Stochastic
 def collapse_normal(layer: Layer, draft: Draft, backend: Backend) -> None:
     prior = layer.prior
     if len(layer.block) < 2:
+        raise NotConjugate
+    if backend == "jags" and not jags_can_follow_spread(layer.bound, layer.block):
         raise NotConjugate
     slope, offsets = _linear_form(layer)
     if slope.unknown == ONE and all(isinstance(term, Fixed) for term in layer.block.terms):

@@ -6,7 +6,7 @@ import numpy as np
 
 from bayesrun.analysis.blocks import Block
 from bayesrun.analysis.bound import Bound
-from bayesrun.analysis.terms import Fixed, Term
+from bayesrun.analysis.terms import Fixed, Read, Term
 from bayesrun.analysis.variables import Role
 from bayesrun.arrays import Array
 from bayesrun.spec.statements import Stochastic
@@ -62,6 +62,21 @@ def sets_a_bound(readers: Iterable[Block]) -> bool:
         or (law.distribution.name in ("dunif", "dpar") and not _are_fixed(law.args))
         or not _are_fixed(law.parts[len(law.args) :])
         for law in laws
+    )
+
+
+def jags_can_follow_spread(bound: Bound, layer: Block) -> bool:
+    """Whether JAGS still finds a normal layer's small spreads once the layer is not centred.
+
+    They lie far out on the scale of a precision, and only a plain gamma is moved to a better one.
+    """
+    precision = layer.terms[1]
+    if not isinstance(precision, Read):
+        return True
+    return all(
+        law.distribution.name == "dgamma" and not law.truncated and _are_fixed(law.args)
+        for block in bound.blocks_with(Role.FREE)
+        if (law := block.law) and block.name == precision.name
     )
 
 
