@@ -22,6 +22,7 @@ lint: setup
 	$(BIN)/python -m ruff check
 	$(BIN)/python -m ruff format --check
 	$(BIN)/python -m mypy
+	$(BIN)/lint-imports --no-cache
 
 bench: stan
 	$(BIN)/python benchmarks/run.py
