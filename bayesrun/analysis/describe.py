@@ -65,8 +65,3 @@ class Row:
             if named and (value := self.value(part)) is not None:
                 found[self.text(part)] = number_text(value)
         return ", ".join(f"{name} = {value}" for name, value in found.items())
-
-    @property
-    def when(self) -> str:
-        settings = ", ".join(f"{name} = {at[0]}" for name, at in self.scope.counters.items())
-        return f" when {settings}" if settings else ""

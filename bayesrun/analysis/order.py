@@ -53,6 +53,17 @@ def block_parents(blocks: Sequence[Block]) -> dict[Block, list[Block]]:
     return parents
 
 
+def ancestry(blocks: Sequence[Block], among: Sequence[Block]) -> set[Block]:
+    """The blocks, and those of `among` that they rest on, directly or through each other."""
+    parents = block_parents(list(dict.fromkeys([*among, *blocks])))
+    found, pending = set(blocks), list(blocks)
+    while pending:
+        new = [block for block in parents[pending.pop()] if block not in found]
+        found.update(new)
+        pending += new
+    return found
+
+
 def schedule(blocks: Sequence[Block]) -> list[Step]:
     """Steps that read only what earlier steps, or blocks not listed, define."""
     parents = block_parents(blocks)

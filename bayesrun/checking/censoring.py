@@ -1,4 +1,4 @@
-"""Values known only to lie in an interval, told apart from constraints on parameters."""
+"""Values known only to lie in an interval."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -11,20 +11,15 @@ from bayesrun.analysis.laws import LawValues
 from bayesrun.analysis.terms import Read
 from bayesrun.analysis.variables import Role, State
 from bayesrun.arrays import Array
-from bayesrun.checking.reach import Reach, numbered
 from bayesrun.errors import ModelError
 
 
 @dataclass(frozen=True, eq=False)
 class Censored:
-    """Rows of a `dinterval` or `dround`, and row for row those of the values that it hides.
-
-    If `private`, nothing else depends on the hidden values.
-    """
+    """Rows of a `dinterval` or `dround`, and row for row those of the values that it hides."""
 
     record: Block
     hidden: Block
-    private: bool
 
     def interval(self, state: State) -> tuple[Array, Array]:
         """The hidden value is above the first, and at most the second."""
@@ -58,38 +53,15 @@ def log_probability(censored: Sequence[Censored], hidden: Block, state: State) -
     return np.broadcast_to(result, (state.draws, len(hidden)))
 
 
-def is_observable(block: Block) -> bool:
-    """Whether it is a function that stands after `~`, so that its density is 0 or 1."""
-    return block.law is not None and block.law.distribution.observable
-
-
-def varies(block: Block) -> bool:
-    """Whether its observed values differ, as those of a constraint do not."""
-    return bool(np.ptp(block.scope.variables[block.name].value[block.cells]))
-
-
-def find_censored(bound: Bound, ordered: tuple[str, ...]) -> tuple[list[Censored], list[Block]]:
-    """The censored rows, and the other observed rows of observable functions.
-
-    A hidden value counts as censored if only its records depend on it, if they vary, or if other
-    values of its variable are observed.
-    """
-    records = [block for block in bound.blocks_with(Role.OBSERVED) if is_observable(block)]
-    if not records:
-        return [], []
-    others = [b for b in bound.blocks_with(Role.OBSERVED, Role.FREE) if not is_observable(b)]
-    used = Reach(bound, numbered(others), bound.blocks_with(Role.DERIVED))
+def find_censored(bound: Bound, records: Sequence[Block]) -> tuple[list[Censored], list[Block]]:
+    """The rows of the records that hide a free value, and their other rows."""
     censored, rest = [], []
     for record in records:
-        left, read = np.ones(len(record), bool), _hidden_read(record)
-        if read is not None and read.name not in ordered:
-            cells = np.broadcast_to(read.cells, len(record))
-            private = ~used.reached(read.name)[cells]
-            among_data = bound.variables[read.name].has(Role.OBSERVED).any() or varies(record)
-            for kind, wanted in ((True, private), (False, ~private & among_data)):
-                for rows, hidden in _defining(bound, read.name, cells, wanted):
-                    censored.append(Censored(record.take(rows), hidden, kind))
-                    left[rows] = False
+        left = np.ones(len(record), bool)
+        if read := _hidden_read(record):
+            for rows, hidden in _defining(bound, read.name, np.broadcast_to(read.cells, len(left))):
+                censored.append(Censored(record.take(rows), hidden))
+                left[rows] = False
         if left.any():
             rest.append(record.take(np.flatnonzero(left)))
     return censored, rest
@@ -102,14 +74,18 @@ def _hidden_read(record: Block) -> Read | None:
     return value if bounds_it and isinstance(value, Read) and not value.picks else None
 
 
-def _defining(bound: Bound, name: str, cells: Array, wanted: Array) -> list[tuple[Array, Block]]:
-    """Per free block of scalars: which of the wanted cells it defines, and its rows for them."""
+def _defining(bound: Bound, name: str, cells: Array) -> list[tuple[Array, Block]]:
+    """Per free block of scalars: which of the cells it defines, and its rows for them."""
     found = []
     for block in bound.blocks_with(Role.FREE):
-        if block.name == name and block.law and not block.law.shape and not is_observable(block):
+        if (
+            block.name == name
+            and block.law
+            and not (block.law.shape or block.law.distribution.observable)
+        ):
             row_of = np.full(bound.variables[name].size, -1)
             row_of[block.cells] = np.arange(len(block))
-            if len(rows := np.flatnonzero(wanted & (row_of[cells] >= 0))):
+            if len(rows := np.flatnonzero(row_of[cells] >= 0)):
                 own = row_of[cells[rows]]
                 scope, law = block.scope.take(own), block.law.take(own)
                 found.append((rows, replace(block, scope=scope, cells=block.cells[own], law=law)))

@@ -11,8 +11,7 @@ from bayesrun.analysis.order import in_order
 from bayesrun.analysis.variables import Role, State
 from bayesrun.arrays import Array
 from bayesrun.catalog.matrices import cholesky
-from bayesrun.checking.states import states
-from bayesrun.numeric.evaluate import chunks, compute
+from bayesrun.numeric.evaluate import chunks, compute, states
 from bayesrun.numeric.transform import constrain, log_jacobian, unconstrain
 
 # Nearer to a bound than this, floating point no longer says where a value is.

@@ -11,13 +11,13 @@ from bayesrun.analysis.bound import Bound
 from bayesrun.analysis.variables import Role
 from bayesrun.arrays import Array
 from bayesrun.checking.bridge import bridge
-from bayesrun.checking.constraints import log_constraint_mass
 from bayesrun.checking.coordinates import Coordinates
 from bayesrun.checking.criteria import unconverged
 from bayesrun.checking.observations import Observations
 from bayesrun.checking.states import flat, free_values
 from bayesrun.checking.switching import find_labelling
 from bayesrun.errors import ModelError
+from bayesrun.numeric.ancestral import log_constraint_mass
 from bayesrun.numeric.evaluate import log_density
 from bayesrun.problem.problem import Problem
 from bayesrun.results.draws import Draws
@@ -66,7 +66,7 @@ def log_evidence(problem: Problem, draws: Draws, seed: int) -> Evidence:
             method, doubts = "bridge sampling", unconverged(draws)
         else:
             value, error, method, doubts = float(log_density(model, {})[0]), 0.0, "enumeration", []
-        mass, mass_error = log_constraint_mass(seen, rng)
+        mass, mass_error = log_constraint_mass(problem.bound, seen.constraints, rng)
     if error > _ROUGH_ERROR:
         doubts.append("The estimate is rough, and its error may be understated. Draw more.")
     return Evidence(value - mass, math.hypot(error, mass_error), method, doubts + seen.warnings)

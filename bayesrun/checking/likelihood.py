@@ -8,9 +8,10 @@ import numpy as np
 from bayesrun.arrays import Array
 from bayesrun.checking.observations import Observations
 from bayesrun.checking.private import PrivateSums
-from bayesrun.checking.states import free_values, states
+from bayesrun.checking.states import free_values
 from bayesrun.errors import ModelError
 from bayesrun.numeric.completion import check_result_size
+from bayesrun.numeric.evaluate import states
 from bayesrun.problem.problem import Problem
 from bayesrun.results.cells import names_of, select
 from bayesrun.results.draws import Draws

@@ -1,24 +1,18 @@
 """What one observation is."""
 
-import re
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 
 from bayesrun.analysis.blocks import Block
-from bayesrun.analysis.values import Values
 from bayesrun.analysis.variables import Role, State
 from bayesrun.arrays import Array
 from bayesrun.checking import censoring
-from bayesrun.checking.reach import SHARED, Reach, numbered
-from bayesrun.checking.states import through_formulas
 from bayesrun.numeric.evaluate import row_log_density
+from bayesrun.problem.devices import Devices
 from bayesrun.problem.problem import Problem
 from bayesrun.results.layout import Layout
-from bayesrun.spec.expressions import names_in
-
-_TRICKS = {"dpois": (0, "zero"), "dbern": (1, "ones?($|[^a-z])")}
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,23 +27,24 @@ class Part:
 class Observations:
     """A model's observed rows, sorted into observations and `constraints` on its parameters.
 
-    `latent` are the free rows that are not censored data. `tricks` name the variables of the zeros
-    and ones tricks, and `priors` are the rows of those that read no data.
+    `latent` are the free rows that are not censored data, and `functions` the observed rows that
+    follow from them exactly. `priors` are the rows of `tricks` that read no data.
     """
 
     def __init__(self, problem: Problem) -> None:
         self.problem, self.bound = problem, problem.bound
-        ordered = problem.spec.form.ordered if problem.spec.form else ()
-        self.censored, functions = censoring.find_censored(self.bound, ordered)
+        devices, observed = Devices(problem), self.bound.blocks_with(Role.OBSERVED)
+        self.tricks = devices.tricks
+        self.constraints = [block for block in observed if block.name in devices.constraints]
+        data = [block for block in observed if block not in self.constraints]
+        records = [block for block in data if devices.is_indicator(block.statement)]
+        self.censored, functions = censoring.find_censored(self.bound, records)
+        self.functions = [block for block in functions if self._is_uncertain(block)]
         hidden, self.latent = censoring.hidden_blocks(self.bound, self.censored)
-        plain = [b for b in self.bound.blocks_with(Role.OBSERVED) if not censoring.is_observable(b)]
-        steps = [block for block in plain if self._is_indicator(block)]
-        plain, functions = [block for block in plain if block not in steps], functions + steps
-        self.tricks = list(dict.fromkeys(block.name for block in plain if self._is_trick(block)))
-        priors = [b for b in plain if b.name in self.tricks and not self._reads_data(b)]
+        plain = [block for block in data if block not in records]
+        priors = [b for b in plain if b.name in self.tricks and not devices.reads_data(b.statement)]
         self.priors = priors if len(priors) < len(plain) + len(hidden) else []
         plain = [block for block in plain if block not in self.priors]
-        self.functions, self.constraints = self._sort(functions, [*plain, *hidden])
         self.parts = [Part(block, block.name, block.cells) for block in (*plain, *self.functions)]
         self.parts += map(self._censored_part, hidden)
 
@@ -96,49 +91,7 @@ class Observations:
             for name in self.tricks
         ]
 
-    def _is_trick(self, block: Block) -> bool:
-        if not block.law or block.law.distribution.name not in _TRICKS:
-            return False
-        value, word = _TRICKS[block.law.distribution.name]
-        variable = self.bound.variables[block.name]
-        written = any(
-            each.target.name == block.name and not names_in(*each.inputs)
-            for each in self.problem.spec.data_block
-        )
-        alike = bool((variable.value[variable.known] == value).all())
-        return alike and (written or bool(re.match(word, block.name.lower())))
-
-    def _is_indicator(self, block: Block) -> bool:
-        """As in `one ~ dbern(step(b - a))`."""
-        bernoulli = (
-            self._is_trick(block) and block.scope.variables[block.name].value[block.cells].all()
-        )
-        return bernoulli and Values(self.bound).is_whole(block.statement.inputs[0])
-
-    def _reads_data(self, block: Block) -> bool:
-        spec, given = self.problem.spec, self.problem.dataset.values
-        definitions = (*spec.data_block, *spec.statements)
-        read = through_formulas(definitions, names_in(*block.statement.inputs))
-        return any(given[name].size > 1 for name in read & given.keys())
-
-    def _sort(self, functions: list[Block], data: list[Block]) -> tuple[list[Block], list[Block]]:
-        """An observed function is data if it varies or has an unknown of its own."""
-        functions = [block for block in functions if block.reads]
-        if not functions:
-            return [], []
-        readers = numbered([*functions, *data])
-        reach = Reach(self.bound, readers, [*self.latent, *self.bound.blocks_with(Role.DERIVED)])
-        owners = np.concatenate(
-            [[SHARED], *(reach.owner(b.name)[b.cells].ravel() for b in self.latent)]
-        )
-        found: dict[bool, list[Block]] = {True: [], False: []}
-        for block, labels in readers[: len(functions)]:
-            is_data = bool(np.isin(labels, owners).any()) or censoring.varies(block)
-            if self._rows_unknown(block):
-                found[is_data and block.name not in self.problem.internal].append(block)
-        return found[True], found[False]
-
-    def _rows_unknown(self, block: Block) -> bool:
+    def _is_uncertain(self, block: Block) -> bool:
         """Whether anything but data decides it, which is not so of an exact value's record."""
         return any(not self.bound.variables[name].known[cells].all() for name, cells in block.reads)
 

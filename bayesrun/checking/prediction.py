@@ -1,6 +1,6 @@
 """Draws of the outcomes, for the fitted data or for new data."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Mapping
 from dataclasses import replace
 from functools import cache
 from typing import Any
@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from bayesrun.analysis.bound import Bound
+from bayesrun.analysis.formulas import Formulas
 from bayesrun.analysis.order import components
 from bayesrun.analysis.variables import Role
 from bayesrun.arrays import Array
@@ -15,7 +16,7 @@ from bayesrun.checking.matching import NEW_LEVEL, Matcher
 from bayesrun.checking.new_data import blanked, pose_again
 from bayesrun.checking.observations import Observations
 from bayesrun.checking.reach import Reach, numbered
-from bayesrun.checking.states import flat, through_formulas
+from bayesrun.checking.states import flat
 from bayesrun.errors import DataError, ModelError
 from bayesrun.numeric.completion import Completion, check_result_size
 from bayesrun.numeric.data_block import bind_with_data_block
@@ -24,7 +25,7 @@ from bayesrun.problem.layouts import lay_out
 from bayesrun.problem.problem import Problem
 from bayesrun.results.draws import Draws
 from bayesrun.results.layout import Layout
-from bayesrun.spec.expressions import Expr, names_in
+from bayesrun.spec.expressions import names_in
 
 _STREAM = 7  # keeps these random numbers apart from the fit's own
 
@@ -75,8 +76,11 @@ class _Predictor:
         self.is_new = data is not None
         self.seen = seen = Observations(problem)
         self.outcomes = tuple(name for name in seen.names if name not in seen.tricks)
+        self.formulas = Formulas(problem.spec.statements)
         self.hidden = {each.hidden.name for each in seen.censored} | {
-            name for block in seen.functions for name in self._read_by(block.statement.inputs[:1])
+            name
+            for block in seen.functions
+            for name in self.formulas.names(block.statement.inputs[0])
         }
         dropped = set(problem.bound.names_with(Role.OBSERVED)) - set(self.outcomes)
         self.dropped = {name for name in dropped if not self._is_read(name)}
@@ -106,9 +110,6 @@ class _Predictor:
 
     def _is_read(self, name: str) -> bool:
         return any(name in names_in(*each.inputs) for each in self.problem.spec.statements)
-
-    def _read_by(self, exprs: Sequence[Expr]) -> set[str]:
-        return through_formulas(self.problem.spec.statements, names_in(*exprs))
 
     def _read_as_data(self) -> list[tuple[str, ...]]:
         parents: dict[str, list[str]] = {}
@@ -155,7 +156,7 @@ class _Predictor:
 
     def _refuse_constrained(self, name: str) -> None:
         for block in (*self.seen.constraints, *self.seen.priors):
-            if name in self._read_by(block.statement.inputs):
+            if name in self.formulas.names(*block.statement.inputs):
                 raise ModelError(
                     block.scope.place.explain(
                         f"New values of {name} cannot be drawn under this constraint.",

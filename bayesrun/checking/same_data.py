@@ -4,14 +4,13 @@ from collections.abc import Mapping
 
 import numpy as np
 
+from bayesrun.analysis.formulas import Formulas
 from bayesrun.analysis.variables import Role, State
 from bayesrun.arrays import Array
 from bayesrun.checking.censoring import intervals
 from bayesrun.checking.observations import Observations
-from bayesrun.checking.states import through_formulas
 from bayesrun.errors import DataError
 from bayesrun.problem.problem import Problem
-from bayesrun.spec.expressions import names_in
 
 
 def matched_observations(problems: Mapping[str, Problem]) -> dict[str, Array]:
@@ -95,7 +94,7 @@ def _require_same_inputs(problems: Mapping[str, Problem]) -> None:
     for model, problem in problems.items():
         tricks, every = Observations(problem).tricks, problem.spec.definitions
         inputs = (expr for each in every if each.target.name in tricks for expr in each.inputs)
-        read = through_formulas((*problem.spec.data_block, *every), names_in(*inputs))
+        read = Formulas((*problem.spec.data_block, *every)).names(*inputs)
         for name in sorted(read & problem.dataset.values.keys()):
             first, values = known.setdefault(name, (model, problem.dataset.values[name]))
             if not np.array_equal(values, problem.dataset.values[name], equal_nan=True):

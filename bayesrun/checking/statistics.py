@@ -6,9 +6,9 @@ from dataclasses import replace
 import numpy as np
 
 from bayesrun.analysis.blocks import unroll
+from bayesrun.analysis.formulas import Formulas
 from bayesrun.analysis.terms import Fixed
 from bayesrun.arrays import Array
-from bayesrun.checking.states import through_formulas
 from bayesrun.problem.problem import Problem
 from bayesrun.spec.expressions import Call, Expr, Number, Ref, Span, map_children, names_in, walk
 from bayesrun.spec.statements import Definition, Loop, Spec
@@ -35,12 +35,13 @@ class _Freezer:
     def __init__(self, problem: Problem, outcomes: Collection[str]) -> None:
         self.variables = problem.bound.variables
         self.tables: dict[str, Array] = {}
-        self.definitions = every = (*problem.spec.data_block, *problem.spec.definitions)
+        every = (*problem.spec.data_block, *problem.spec.definitions)
+        self.formulas = Formulas(every)
         self.rows = [s.loops[0].over for s in every if s.target.name in outcomes and s.loops]
         ranges = [loop.over for each in every for loop in each.loops]
         ranges += [e for s in every for e in walk(s.target, *s.inputs) if isinstance(e, Span)]
         counters = {loop.counter for each in every for loop in each.loops}
-        self.sizing = through_formulas(every, set(names_in(*ranges)) - counters) - counters
+        self.sizing = self.formulas.names(*ranges) - counters
         self.statistics = {
             each.target.name
             for each in every
@@ -52,7 +53,7 @@ class _Freezer:
     def statement(self, statement: Definition) -> Definition:
         if statement.target.name in self.sizing:
             return statement
-        read = through_formulas(self.definitions, names_in(*statement.inputs))
+        read = self.formulas.names(*statement.inputs)
         summary = self._is_data(statement.target.name) and not self._row_counters(statement)
         beside = self._has_statistic(statement) or bool(read & self.statistics and summary)
 

@@ -9,15 +9,16 @@ import numpy as np
 from scipy.special import logsumexp
 
 from bayesrun.analysis.bound import Bound
+from bayesrun.analysis.formulas import Formulas
 from bayesrun.analysis.terms import direct_reads
 from bayesrun.analysis.variables import Role
 from bayesrun.arrays import Array
-from bayesrun.checking.states import through_formulas
 from bayesrun.errors import ModelError
 from bayesrun.numeric.evaluate import log_density
 from bayesrun.problem.problem import Problem
 from bayesrun.results.layout import Layout
 from bayesrun.rewrite.discrete.groups import is_discrete_unknown
+from bayesrun.spec.expressions import Ref
 
 _TRIED_DRAWS = 40
 _MOST_SUMMED = 4  # components, if their priors differ
@@ -113,7 +114,7 @@ def _chosen_among(bound: Bound) -> set[str]:
         for read in direct_reads(term)
         if read.picks or (block.law and block.law.distribution.name == "dnormmix")
     }
-    return through_formulas(bound.spec.statements, names)
+    return Formulas(bound.spec.statements).names(*map(Ref, names))
 
 
 def _apart(labelling: Labelling, values: Mapping[str, Array]) -> float:

@@ -15,7 +15,6 @@ from bayesrun.arrays import Array
 from bayesrun.checking.statistics import with_fitted_statistics
 from bayesrun.direct.approximation import Approximation
 from bayesrun.direct.lattice import Lattice
-from bayesrun.direct.outcomes import constraint_names, outcome_names
 from bayesrun.direct.prior import checked
 from bayesrun.direct.quadrature import log_integral
 from bayesrun.direct.ranges import DEFAULT_POINTS, Ranges
@@ -23,6 +22,7 @@ from bayesrun.direct.space import Space, log_product, with_parameters
 from bayesrun.errors import DataError, ModelError
 from bayesrun.inputs.labels import listed
 from bayesrun.inputs.prepare import prepare
+from bayesrun.problem.devices import Devices
 from bayesrun.problem.problem import Problem
 from bayesrun.results import display
 from bayesrun.results.intervals import check_probability
@@ -40,13 +40,12 @@ _NEGLIGIBLE = 1e-12  # posterior mass at the edge of a count's window
 
 def grid(spec: Spec, data: Any, points: int | Mapping[str, Any]) -> Grid:
     problem = Problem.pose(spec, data, need_outcomes=data is not None)
-    constraints = constraint_names(problem)
-    if set(problem.bound.names_with(Role.OBSERVED)) <= set(constraints):
+    devices = Devices(problem)
+    if set(problem.bound.names_with(Role.OBSERVED)) <= set(devices.constraints):
         random = problem.bound.names_with(Role.FORWARD)
-        outcomes = outcome_names(problem, constraints)
         if problem.dataset.unused:  # more likely an outcome under another name than a wish
             problem.require_observations()
-        problem = with_parameters(problem, set(random) - set(outcomes) or random)
+        problem = with_parameters(problem, set(random) - set(devices.outcomes) or random)
     space = Space(problem)
     if not space.size:
         raise ModelError("The model has no unknown for the data to inform, so there is no grid.")
@@ -130,7 +129,7 @@ class Grid:
     def update(self, data: Any) -> Grid:
         """The grid after further observations, with this posterior as its prior."""
         first, old = self._spaces[0].problem, self.space.problem
-        outcomes = outcome_names(old, constraint_names(old))
+        outcomes = Devices(old).outcomes
         rest = {name: values for name, values in old.dataset.values.items() if name not in outcomes}
         spec, tables = with_fitted_statistics(first, outcomes)  # or the parameters change meaning
         dataset = prepare(spec, data, like=replace(old.dataset, values=rest | tables))

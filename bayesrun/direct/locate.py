@@ -5,11 +5,12 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import logsumexp, softmax
 
+from bayesrun.analysis.variables import Role
 from bayesrun.arrays import Array
-from bayesrun.direct.ancestral import draw_free
 from bayesrun.direct.mode import climb
 from bayesrun.direct.space import LogDensity, Space
 from bayesrun.errors import DataError
+from bayesrun.numeric.ancestral import Ancestral
 from bayesrun.numeric.start import starting_values
 
 _DEGREES = 3  # of the t distribution that proposes points, whose tails must be heavy
@@ -100,7 +101,8 @@ def _unbounded_density(space: Space, log_density: LogDensity, free: Array) -> Ar
 def _first_guess(space: Space, rng: np.random.Generator) -> tuple[Array, Array]:
     """A possible point, and the prior's spread."""
     (start,) = starting_values(space.bound, [{}], (0,))
-    drawn = space.unbounded(space.points(draw_free(space.bound, 200, rng)))
+    prior = Ancestral(space.bound, space.bound.blocks_with(Role.FREE))
+    drawn = space.unbounded(space.points(prior.draw(200, rng)))
     spread = np.nan_to_num(np.subtract(*np.percentile(drawn, [75, 25], axis=0)), nan=1)
     widest = np.where(np.isinf(space.lower) & np.isinf(space.upper), 1e6, 4)
     centre = np.nan_to_num(space.unbounded(space.points(start))[0], posinf=0, neginf=0)

@@ -9,19 +9,19 @@ import numpy as np
 from bayesrun.analysis.bound import bind
 from bayesrun.analysis.variables import Role
 from bayesrun.arrays import Array
-from bayesrun.direct.ancestral import draw_constrained
-from bayesrun.direct.outcomes import constraint_names, outcome_names, trick_names, trick_refusal
 from bayesrun.direct.simulation import Simulation, as_data
 from bayesrun.direct.values import Flat, check_computed, read_values
 from bayesrun.errors import BayesrunError, ModelError
 from bayesrun.fitting.settings import Settings
 from bayesrun.inputs.labels import listed
 from bayesrun.inputs.sources import read_data
+from bayesrun.numeric.ancestral import draw_constrained
 from bayesrun.numeric.completion import Completion
 from bayesrun.problem.derive import ModelDraws
+from bayesrun.problem.devices import Devices
 from bayesrun.problem.problem import Problem
 from bayesrun.results.datatree import Groups, Labelled
-from bayesrun.spec.statements import Spec
+from bayesrun.spec.statements import Definition, Spec
 
 __all__ = ["Prior", "Simulation", "prior", "simulate"]
 
@@ -37,10 +37,13 @@ class Forward:
 
     def __init__(self, spec: Spec, data: Any, seed: int) -> None:
         self.given = self.problem = Problem.pose(spec, data, seed, need_outcomes=False)
-        self.constraints = constraint_names(self.given)
-        self.tricks = trick_names(self.given, self.constraints)
-        self.outcomes = [] if self.tricks else outcome_names(self.given, self.constraints)
-        bound = self.given.bound
+        devices, bound = Devices(self.given), self.given.bound
+        self.constraints, self.tricks = devices.constraints, devices.tricks
+        self.outcomes = [] if self.tricks else devices.outcomes
+        rivals = set(bound.names_with(Role.OBSERVED, Role.FORWARD)) - set(self.constraints)
+        for statement in (each for each in spec.definitions if each.target.name in self.tricks):
+            if len(rivals) > 1 or not devices.reads_data(statement):  # it may be part of the prior
+                raise _trick_refusal(statement)
         aside = [name for name in bound.names_with(Role.OBSERVED) if name not in self.constraints]
         variables = (bound.variables[name] for name in aside)
         try:
@@ -132,10 +135,20 @@ def simulate(
     return Simulation(as_data(forward.given, entries, outcomes), truth, tuple(outcomes), seed)
 
 
+def _trick_refusal(statement: Definition) -> ModelError:
+    name = statement.target.name
+    fault = f"{name} looks like the zeros or ones trick, whose density cannot be drawn from."
+    cure = (
+        f"If {name} is a plain outcome, give it as missing values. Otherwise write the density "
+        "with ~, or sample a prior that uses the trick by fit() with the real outcomes left out."
+    )
+    return ModelError(statement.place.explain(fault, cure))
+
+
 def _refuse_computed_outcomes(forward: Forward) -> None:
     for statement in forward.given.spec.definitions:
         if statement.target.name in forward.tricks:
-            raise trick_refusal(statement)
+            raise _trick_refusal(statement)
     for statement in forward.given.spec.data_block:
         if (name := statement.target.name) in forward.outcomes:
             fault = f"The outcome {name} is computed from other data, which cannot be made up."

@@ -9,10 +9,10 @@ from bayesrun.analysis.blocks import Block
 from bayesrun.analysis.bound import bind
 from bayesrun.analysis.variables import Role, State
 from bayesrun.arrays import Array
-from bayesrun.direct.outcomes import constraint_names
 from bayesrun.direct.values import reciprocals
 from bayesrun.numeric.evaluate import needed_states, total_log_density
 from bayesrun.numeric.transform import constrain, log_jacobian, unconstrain
+from bayesrun.problem.devices import Devices
 from bayesrun.problem.problem import Problem
 from bayesrun.spec.expressions import call
 from bayesrun.spec.statements import Factor, Stochastic
@@ -45,7 +45,7 @@ class Space:
         self.problem, self.bound = problem, problem.bound
         self._inverted = reciprocals(problem)
         self._free = self.bound.blocks_with(Role.FREE)
-        constraints = constraint_names(problem)
+        constraints = Devices(problem).constraints
         observed = self.bound.blocks_with(Role.OBSERVED)
         self.constraints = [block for block in observed if block.name in constraints]
         self.observed = [block for block in observed if block.name not in constraints]

@@ -1,1 +1,1 @@
-"""NumPy on a bound model: densities, simulation, starting values, grids and modes."""
+"""NumPy on a bound model: densities, simulation and starting values."""

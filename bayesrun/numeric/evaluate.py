@@ -31,6 +31,14 @@ def draw(block: Block, state: State, rng: np.random.Generator) -> Array:
     return block.law.evaluate(state).draw(rng, (state.draws, len(block)))
 
 
+def advance(block: Block, state: State, rng: np.random.Generator) -> None:
+    """Draw or compute the block's cells."""
+    if block.law:
+        state.assign(block.name, block.cells, draw(block, state, rng))
+    else:
+        compute(block, state)
+
+
 def row_log_density(block: Block, state: State) -> Array:
     """What each row of a stochastic statement or a factor adds, as (draws, rows)."""
     if block.law:
@@ -55,9 +63,14 @@ def derive_needed(bound: Bound, state: State) -> State:
 
 def needed_states(bound: Bound, values: Mapping[str, Array]) -> Iterator[State]:
     """Chunk by chunk, the free values with all that the density needs computed from them."""
-    for part in chunks(bound, len(next(iter(values.values()), [0]))):
+    return (state for _, state in states(bound, values, len(next(iter(values.values()), [0]))))
+
+
+def states(bound: Bound, values: Mapping[str, Array], count: int) -> Iterator[tuple[slice, State]]:
+    """Each of those with its place among the `count` draws."""
+    for part in chunks(bound, count):
         chunk = {name: given[part] for name, given in values.items()}
-        yield derive_needed(bound, start_state(bound, chunk, part.stop - part.start))
+        yield part, derive_needed(bound, start_state(bound, chunk, part.stop - part.start))
 
 
 def total_log_density(blocks: Sequence[Block], state: State) -> Array:

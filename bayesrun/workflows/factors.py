@@ -15,13 +15,13 @@ from bayesrun.checking.observations import Observations
 from bayesrun.checking.ordinate import log_ordinate, log_share
 from bayesrun.checking.reach import Reach, numbered
 from bayesrun.checking.same_data import require_same_values
-from bayesrun.checking.states import free_values, states
-from bayesrun.direct.ancestral import draw_constrained
+from bayesrun.checking.states import free_values
 from bayesrun.errors import ModelError
 from bayesrun.fitting.fit import Fit
 from bayesrun.fitting.posterior import Posterior
+from bayesrun.numeric.ancestral import draw_constrained
 from bayesrun.numeric.completion import Completion
-from bayesrun.numeric.evaluate import derive_needed, row_log_density, start_state
+from bayesrun.numeric.evaluate import derive_needed, row_log_density, start_state, states
 from bayesrun.problem.derive import ModelDraws
 from bayesrun.results.cells import find_element
 from bayesrun.results.draws import Draws
