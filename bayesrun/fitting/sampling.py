@@ -144,9 +144,9 @@ class Run:
             while True:
                 segment = plan.read(chains, draws, (*self.seed, 2))
                 diagnosis = judge([segment], sampler.tuning)
-                if segment.adequate and has_pilot(options) and not tuning:
-                    if is_unadapted(diagnosis, chains.stats):
-                        raise PilotError("The chains mix badly with the pilot's metric.")
+                piloted = has_pilot(options) and not tuning
+                if piloted and segment.adequate and is_unadapted(diagnosis, chains.stats):
+                    raise PilotError("The chains mix badly with the pilot's metric.")
                 if not (segment.adequate and self._would_gain(diagnosis, will_retry)):
                     break
                 size = sum(values.size for values in chains.values.values())

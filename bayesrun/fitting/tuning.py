@@ -21,6 +21,7 @@ _OWN_WARMUP = ("step_size", "init_buffer", "window", "term_buffer")
 # Signs that a short warm-up has not adapted.
 _FEWEST_EFFECTIVE = 0.04  # as a share of the draws
 _FEWEST_JUDGED = 200  # draws per chain, for that share to mean anything
+_FAR_OUT = 5  # standard deviations of the log density
 _UNEQUAL_STEPS = 4  # the ratio of two chains' step sizes
 _LONGEST_TRAJECTORIES = 500  # leapfrog steps, on average
 
@@ -62,6 +63,8 @@ def after_divergences(options: Options, settings: Settings, backend: str) -> Opt
 
 
 def is_unadapted(diagnosis: Diagnosis, stats: Mapping[str, Array]) -> bool:
+    if _is_still_arriving(stats["lp"]):
+        return True
     if diagnosis.converged:
         return False
     sizes, steps = stats["step_size"][:, -1], stats["n_steps"]
@@ -69,3 +72,9 @@ def is_unadapted(diagnosis: Diagnosis, stats: Mapping[str, Array]) -> bool:
         return True
     slow = (diagnosis.least_ess or 0) < _FEWEST_EFFECTIVE * steps.size
     return steps.shape[1] >= _FEWEST_JUDGED and (slow or diagnosis.drifting or diagnosis.stuck)
+
+
+def _is_still_arriving(log_density: Array) -> bool:
+    """Whether a chain's first draw is far out. R-hat misses a few such, yet they spoil an sd."""
+    late = log_density[:, log_density.shape[1] // 2 :]
+    return bool(log_density[:, 0].min() < min(late.min(), late.mean() - _FAR_OUT * late.std()))

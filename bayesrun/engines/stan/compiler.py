@@ -14,6 +14,11 @@ from bayesrun.errors import EngineError
 
 _HEADER = Path(__file__).with_name("header.hpp")
 _PRIMER = Path(__file__).with_name("primer.stan")
+_LOGISTIC = Path(__file__).with_name("logistic.hpp")
+_LOGISTIC_TILDE = re.compile(r"~ (bernoulli|binomial)_logit")
+_LOGISTIC_CALL = re.compile(
+    r"stan::math(::(?:bernoulli|binomial)_logit(?:_glm)?_lpmf<\s*propto__>)"
+)
 _PRIME = """
 inline void bayesrun_prime(stan::io::var_context& data) {
   delete new primer_model_namespace::primer_model(data, 0, nullptr);
@@ -40,9 +45,15 @@ def compiled(source: str) -> Path:
 
 def executable(program: Program, progress: bool = False) -> Path:
     cmdstan = toolchain.find() or toolchain.install(progress)
-    key = folders.digest(_identity(cmdstan), program.source, program.generated)
+    key = folders.digest(_identity(cmdstan), program.source, program.generated, *_kernels(program))
     folder = folders.cache() / "stan" / key
     return folders.make_once(folder, lambda new: _build(program, cmdstan, new, progress)) / "model"
+
+
+def _kernels(program: Program) -> list[str]:
+    """C++ that stands in for slower functions of Stan's."""
+    wanted = program.generated and _LOGISTIC_TILDE.search(program.source)
+    return [_LOGISTIC.read_text()] if wanted else []
 
 
 def header_folder(cmdstan: Path) -> Path:
@@ -99,7 +110,9 @@ def _build(program: Program, cmdstan: Path, folder: Path, progress: bool) -> Non
     code, objects = folder.parent / "model.cpp", folder.parent / "model.o"
     checks = "false" if program.generated else "true"
     switch = f"inline bool bayesrun_checks_ranges() {{ return {checks}; }}\n"
-    code.write_text(switch + _translate(program, "model", cmdstan, folder), encoding="utf-8")
+    text, kernels = _translate(program, "model", cmdstan, folder), _kernels(program)
+    text = _LOGISTIC_CALL.sub(r"bayesrun\1", text) if kernels else text
+    code.write_text("".join([switch, *kernels, text]), encoding="utf-8")
     stored = prepared(cmdstan, progress) / "commands.json"
     commands = flags.Commands(*json.loads(stored.read_text()))
     if progress:

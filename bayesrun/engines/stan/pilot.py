@@ -43,9 +43,10 @@ def find_metric(
         previous, found = found, _best_metric(points, gradients, data_size)
         if found is None:
             found = previous
-        elif previous is not None and number >= _EARLIEST_END and arrived < iterations // 2:
-            if metric.mismatch(found, previous) < _SETTLED:
-                return found
+            continue
+        may_end = number >= _EARLIEST_END and arrived < iterations // 2
+        if may_end and previous is not None and metric.mismatch(found, previous) < _SETTLED:
+            return found
     return None
 
 

@@ -8,6 +8,7 @@ import contextlib
 import functools
 import importlib
 import io
+import json
 import re
 import subprocess
 import sys
@@ -46,6 +47,8 @@ def _import_cmdstanpy() -> Any:
     sys.modules.update(pandas=_Unused("pandas"), xarray=None, polars=None)  # type: ignore[call-overload]
     module = importlib.import_module("cmdstanpy")
     module.disable_logging()
+    # This reads the draws twice more, to count what bayesrun counts anyway.
+    module.CmdStanMCMC._validate_csv_files = lambda fit: None
     return module
 
 
@@ -95,7 +98,11 @@ def sample(
 ) -> dict[str, Any]:
     with _folder_with(data), contextlib.redirect_stdout(_Console()) as console:
         fit = _run(executable, inits, arguments | {"output_dir": "."})
-        return _read(fit, outputs) | {"seconds": console.seconds}
+        run = _read(fit, outputs)
+        steps = run["stats"]["step_size"][:, -1] if "step_size" in run["stats"] else None
+        metrics = arguments.get("inv_metric") or _listed(fit.inv_metric)
+        tuning = {"step_size": _listed(steps), "inv_metric": metrics}
+        return run | {"tuning": tuning, "seconds": console.seconds}
 
 
 def find_metric(
@@ -112,16 +119,18 @@ def find_metric(
         points, _, gradients = np.split(table[:, len(_STATS) :], 3, axis=1)
         return pilot.Stage(last, table[:, 0], points, gradients)
 
-    with _folder_with(data), contextlib.redirect_stdout(io.StringIO()):
-        with contextlib.suppress(ChainError, np.linalg.LinAlgError):
-            return pilot.find_metric(stage, start, data_size)
+    failure = contextlib.suppress(ChainError, np.linalg.LinAlgError)
+    with _folder_with(data), contextlib.redirect_stdout(io.StringIO()), failure:
+        return pilot.find_metric(stage, start, data_size)
     return None
 
 
 def _run(executable: Path, inits: list[dict[str, Array]], arguments: dict[str, Any]) -> Any:
     if metrics := arguments.get("inv_metric"):
-        each = [{"inv_metric": metric} for metric in metrics]
-        arguments = arguments | {"inv_metric": each if len(each) > 1 else each[0]}
+        files = [f"metric{number}.json" for number in range(len(metrics))]
+        for file, metric in zip(files, metrics, strict=True):
+            Path(file).write_text(json.dumps({"inv_metric": metric}))
+        arguments = arguments | {"inv_metric": files if len(files) > 1 else files[0]}
     try:
         return _model(executable).sample(
             "data.json",
@@ -148,12 +157,10 @@ def _read(fit: Any, outputs: Sequence[str] | None) -> dict[str, Any]:
     wanted = values if outputs is None else outputs
     columns = {_STATS[name]: i for i, name in enumerate(fit.column_names) if name in _STATS}
     stats = {name: table[..., i].astype(kind) for (name, kind), i in columns.items()}
-    steps = stats.get("step_size", empty)[:, -1]
     return {
         "values": {name: values.get(name, empty) for name in wanted},
         "stats": stats,
         "tail": {name: array[:, -1 - _FALLBACKS :] for name, array in values.items()},
-        "tuning": {"step_size": _listed(steps), "inv_metric": _listed(fit.inv_metric)},
     }
 
 

@@ -41,14 +41,15 @@ def predictors(bound: Bound) -> Iterator[Predictor]:
     for block in bound.blocks_with(Role.OBSERVED):
         for table in opened(bound, block):
             count, term = known_factor(table, table.exprs[0])
-            if isinstance(term, LogDensity) and term.law.args and table.is_settled(term.value):
-                if found := _predictor(table, term.value, term.law, np.abs(count)):
-                    yield found
+            if not (isinstance(term, LogDensity) and term.law.args):
+                continue
+            if found := _predictor(table, term.value, term.law, np.abs(count)):
+                yield found
 
 
 def _predictor(table: Table, outcome: Expr, law: Law, count: Array) -> Predictor | None:
     expr, link = law.args[_PREDICTED.get(law.name, 0)], ""
-    if table.scope.term(expr).shape or table.scope.term(outcome).shape:
+    if not table.is_settled(outcome) or any(table.scope.term(e).shape for e in (expr, outcome)):
         return None
     match known_factor(table, expr)[1]:
         case Call(function, (inner,)) if function in _LINKS:
@@ -62,11 +63,12 @@ def _predictor(table: Table, outcome: Expr, law: Law, count: Array) -> Predictor
 
 
 def _columns(table: Table, term: Term) -> Iterator[Column]:
-    if isinstance(term.atom, Ref) and not table.is_settled(term.atom):
-        if not (read := table.scope.locate(term.atom)).picks:
-            weights = term.weights.reshape(len(table), -1)
-            cells = np.broadcast_to(read.cells.reshape(len(read.cells), -1), weights.shape)
-            yield from (Column(read.name, *pair) for pair in zip(cells.T, weights.T, strict=True))
+    if not isinstance(term.atom, Ref) or table.is_settled(term.atom):
+        return
+    if not (read := table.scope.locate(term.atom)).picks:
+        weights = term.weights.reshape(len(table), -1)
+        cells = np.broadcast_to(read.cells.reshape(len(read.cells), -1), weights.shape)
+        yield from (Column(read.name, *pair) for pair in zip(cells.T, weights.T, strict=True))
 
 
 def _information(table: Table, y: Array, law: Law) -> Array | float:

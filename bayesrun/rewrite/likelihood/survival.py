@@ -1,7 +1,7 @@
 """Integrate right-censored Weibull and exponential times out of a model for JAGS.
 
 Imputed times hold the parameters in place. A survival probability is that of a Poisson count of
-zero whose mean is the cumulative hazard. Censored normals stay, as they keep JAGS's steps conjugate.
+zero whose mean is the cumulative hazard. Censored normals stay, to keep JAGS's steps conjugate.
 """
 
 import numpy as np
