@@ -5,6 +5,7 @@ import pytest
 
 from bayesrun.analysis.variables import Role
 from bayesrun.rewrite.contract import Context
+from bayesrun.rewrite.likelihood.group_means import split_group_means
 from bayesrun.rewrite.likelihood.rotation import rotate_coefficients
 from bayesrun.rewrite.likelihood.survival import integrate_out_survival
 from tests.layers.support import both_densities, bound_model, log_jacobians, some_points
@@ -44,6 +45,33 @@ def test_rotation_changes_the_density_by_its_jacobian(row, backend):
 )
 def test_other_coefficients_are_left(row, outside, backend):
     assert rotate_coefficients(model(row, outside), Context(backend)) is None
+
+
+def many_groups(prior, mean="a + e[h[i]]"):
+    effects = f"for (j in 1:160) {{ e[j] ~ {prior} }}"
+    return model(f"binary[i] ~ dbern(ilogit({mean}))", effects, h=np.arange(N) % 160 + 1)
+
+
+def test_splitting_off_the_group_mean_changes_the_density_by_its_jacobian():
+    old = many_groups("dnorm(2, tau)")
+    rewrite = split_group_means(old, Context("stan"))
+    points = some_points(rewrite.model)
+    before, after = both_densities(old, rewrite, points)
+    np.testing.assert_allclose(before + log_jacobians(old, rewrite, points), after, atol=1e-5)
+    assert split_group_means(old, Context("jags")) is None
+
+
+@pytest.mark.parametrize(
+    "old",
+    [
+        many_groups("dnorm(b, tau)"),
+        many_groups("dnorm(0, tau * w[j])"),
+        many_groups("dt(0, tau, 4)"),
+        many_groups("dnorm(0, tau)", "a * x[i] + e[h[i]]"),
+    ],
+)
+def test_other_effects_keep_their_mean(old):
+    assert split_group_means(old, Context("stan")) is None
 
 
 def censored(law, side=1, more=""):

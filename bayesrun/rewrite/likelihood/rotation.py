@@ -18,8 +18,9 @@ from bayesrun.rewrite.layers.editing import beside, constant, derived
 from bayesrun.rewrite.likelihood.blocking import MOST_ROTATED, suits_glm_module
 from bayesrun.rewrite.likelihood.coefficients import Coefficients, Others, coefficients
 from bayesrun.rewrite.likelihood.predictors import predictors
-from bayesrun.spec.expressions import Expr, Law, LogDensity, Number, Ref, Span, call, ref
-from bayesrun.spec.statements import Deterministic, Factor, Loop, Stochastic
+from bayesrun.rewrite.likelihood.rows import loop_up_to
+from bayesrun.spec.expressions import Expr, Law, LogDensity, Number, Ref, call, ref
+from bayesrun.spec.statements import Deterministic, Factor, Stochastic
 
 _LAWS = {"jags": ("dnorm",), "stan": ("dnorm", "dt", "dlogis")}
 _MOST = {"jags": MOST_ROTATED, "stan": 100}  # coefficients
@@ -62,7 +63,7 @@ def _whiten(draft: Draft, chosen: Coefficients) -> None:
     """For Stan: flat unknowns, each on the scale of a standardised predictor's coefficient."""
     size, first = len(chosen.precision), chosen.blocks[0].statement
     matrix = np.linalg.inv(np.linalg.cholesky(chosen.precision / chosen.information)).T
-    rotated, loop = draft.fresh("rotated"), _up_to(draft, "rotated", size)
+    rotated, loop = draft.fresh("rotated"), loop_up_to(draft, "rotated", size)
     flat = Law("dflat", ())
     draft.statements += [
         Stochastic(ref(rotated, Ref(loop.counter)), flat, loops=(loop,), place=first.place),
@@ -86,7 +87,10 @@ def _gathered(draft: Draft, others: Others) -> Ref:
     shape = draft.bound.variables[others.name].shape
     if shape == (len(others.cells),):
         return Ref(others.name)
-    name, loop = draft.fresh(f"{others.name}_used"), _up_to(draft, others.name, len(others.cells))
+    name, loop = (
+        draft.fresh(f"{others.name}_used"),
+        loop_up_to(draft, others.name, len(others.cells)),
+    )
     row, positions = Ref(loop.counter), np.unravel_index(others.cells, shape) if shape else ()
     indices = (ref(draft.add_data(f"{name}_at", at + 1), row) for at in positions)
     draft.statements.append(
@@ -120,7 +124,3 @@ def _shear(draft: Draft, chosen: Coefficients) -> None:
             statements.append(Stochastic(rotated[k], law, place=place))
             statements.append(Deterministic(target, rotated[k] - shifts[k], place=place))
         draft.swap(block.statement, *statements)
-
-
-def _up_to(draft: Draft, hint: str, count: int) -> Loop:
-    return Loop(draft.fresh("row"), Span(Number(1), Ref(draft.add_data(f"{hint}_count", count))))

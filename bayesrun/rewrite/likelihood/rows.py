@@ -13,8 +13,8 @@ from bayesrun.rewrite.draft import Draft
 from bayesrun.rewrite.inline import Inliner
 from bayesrun.rewrite.layers.editing import constant
 from bayesrun.rewrite.table import Table
-from bayesrun.spec.expressions import Expr, Law, LogDensity, Ref, Span
-from bayesrun.spec.statements import Factor, Statement, Stochastic, names_read
+from bayesrun.spec.expressions import Expr, Law, LogDensity, Number, Ref, Span
+from bayesrun.spec.statements import Factor, Loop, Statement, Stochastic, names_read
 
 FEWEST_ROWS = 20  # below this, nothing is worth a program that is harder to read
 _MOST_PARTS = 8
@@ -91,3 +91,7 @@ def installed(draft: Draft, old: Statement, tables: Sequence[Table], hint: str) 
             case _:
                 statements.append(Factor(term, loops=(loop,), place=old.place))
     return statements
+
+
+def loop_up_to(draft: Draft, hint: str, count: int) -> Loop:
+    return Loop(draft.fresh("row"), Span(Number(1), Ref(draft.add_data(f"{hint}_count", count))))
