@@ -11,15 +11,17 @@ from bayesrun.errors import DataError
 from bayesrun.inputs.delimited import split_text
 from bayesrun.inputs.entry import Entry
 from bayesrun.inputs.grid import Grid
+from bayesrun.inputs.long_tables import long_table
 
 _R_TEXT = re.compile(r"""(?:\s|#.*)*+((list|structure)\s*\(|["'`]?[\w.]+["'`]?\s*(<-|(?<!sep)=))""")
+_MODEL_TEXT = re.compile(r"(?:\s|#.*)*+model\s*\{")
 _SAVE_AS = "Save the data as CSV, xlsx, Parquet, JSON, or the text of R's dump()."
 _UNREAD = {".xls", ".ods", ".numbers", ".rds", ".rda", ".rdata", ".sav", ".dta", ".mat", ".pkl"}
 
 
 def read_entries(path: Path) -> dict[str, Entry]:
     """The named values in a file. A workbook gives the columns of all its sheets."""
-    content = _read(path)
+    content = _read(path, by_column=True)
     if isinstance(content, Entry):
         raise DataError(
             f'{path.name} holds values with no names.\nWrite it like {{"y": [1, 2, 3]}}.'
@@ -43,7 +45,7 @@ def read_matrix(name: str, path: Path) -> Entry:
     return Entry(name, as_frame(content, path.name), path.name)
 
 
-def _read(path: Path) -> dict[str, Entry] | list[Grid] | Entry:
+def _read(path: Path, by_column: bool = False) -> dict[str, Entry] | list[Grid] | Entry:
     content, suffix, source = _content(path), path.suffix.lower(), path.name
     if suffix == ".json":
         return _json_entries(_json(content, source), source)
@@ -56,11 +58,13 @@ def _read(path: Path) -> dict[str, Entry] | list[Grid] | Entry:
 
         return read_parquet(content, source)
     text = _text(content, source)
+    if _MODEL_TEXT.match(text):
+        raise DataError(f"{source} holds a model, not data.\nGive the data file in its place.")
     if suffix in (".r", ".rdump") or (suffix not in (".csv", ".tsv") and _R_TEXT.match(text)):
         from bayesrun.inputs.rtext import read_r_text
 
         return read_r_text(text, source)
-    return [split_text(text, source)]
+    return (long_table(text, source) if by_column else None) or [split_text(text, source)]
 
 
 def _all_columns(sheets: list[Grid]) -> dict[str, Entry]:
@@ -103,7 +107,8 @@ def _text(content: bytes, source: str) -> str:
         text = "\0"
     if "\0" in text:
         raise DataError(f"{source} has bytes that are not text.\n{_SAVE_AS}")
-    return re.sub(r"\r\r?\n|\r", "\n", text.removeprefix("\ufeff"))
+    text = text.removeprefix("\ufeff")
+    return text.replace("\r\r\n", "\n").replace("\r\n", "\n").replace("\r", "\n")
 
 
 def _json(content: bytes, source: str) -> Any:

@@ -16,7 +16,7 @@ from bayesrun.inputs.numerals import BLANKS, Decimal, is_numeral, is_truth, mark
 type Row = Sequence[Any]
 
 SAMPLE = 200
-_TOTAL = re.compile(r"(grand )?totals?:?|sum:?|mean:?|average:?", re.IGNORECASE)
+TOTAL = re.compile(r"(grand )?totals?:?|sum:?|mean:?|average:?", re.IGNORECASE)
 _ROW_NAMES = re.compile(r"|(.*[ ._])?id|row|subject|person|participant", re.IGNORECASE)
 _BUGS_HEADER = re.compile(r"([\w.]+)\[((?:,\d{1,4})*)\]")
 
@@ -162,7 +162,7 @@ class Grid:
                 break
         if (
             len(below) > 2
-            and _TOTAL.fullmatch(label := words(below[-1])[0])
+            and TOTAL.fullmatch(label := words(below[-1])[0])
             and not any(label in self.rows[at] for at in below[:-1])
         ):
             raise DataError(
