@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import runpy
+import os
 from collections.abc import Mapping, Sequence
 from os import PathLike
 from pathlib import Path
@@ -31,23 +31,26 @@ class Model(PythonForm):
     def from_jags(text: str) -> Model:
         from bayesrun.front.bugs import parse_model
 
-        return model_of(parse_model(text))
+        return model_of(parse_model(_text(text)))
 
     @staticmethod
     def from_stan(text: str) -> Model:
         """A hand-written Stan program, which runs on Stan only."""
         from bayesrun.fitting.stan_text import StanText
 
-        return model_of(StanText(text))
+        return model_of(StanText(_text(text)))
 
     @staticmethod
     def from_file(path: str | PathLike[str]) -> Model:
         """BUGS text; or a `.stan` program; or a `.py` file with a subclass, which is run."""
-        path = Path(path)
-        if not path.is_file():
+        if "{" in str(path) and "~" in str(path) and not os.path.isfile(path):  # noqa: PTH113
+            raise ModelError("This is a model's text, not a file.\nUse Model.from_jags(text).")
+        if not (path := Path(path).expanduser()).is_file():
             raise ModelError(f"There is no model file {path}.\nCheck its name and folder.")
         if path.suffix.lower() == ".py":
-            return _from_python(path)
+            from bayesrun.front.scripts import class_in
+
+            return class_in(path, Model)()
         if path.suffix.lower() == ".stan":
             from bayesrun.fitting.stan_text import StanText
 
@@ -81,12 +84,13 @@ class Model(PythonForm):
             backend=backend, chains=chains, draws=draws, warmup=warmup, thin=thin, inits=inits,
             seed=seed, monitor=monitor, optimize=optimize, options=options,
         )  # fmt: skip
-        if backend != "stan" and self._stan is None:
+        definition = definition_of(self)
+        if backend != "stan" and isinstance(definition, Spec):
             jags.warm(settings.chains)  # the workers start while the rest is imported
         from bayesrun.fitting.driver import pose, run_fit
 
         seeded = settings.seeded()
-        subject = pose(definition_of(self), data, seeded.seed or 0)
+        subject = pose(definition, data, seeded.seed or 0)
         show = shows_progress(progress)
         if cache is None:
             return run_fit(subject, seeded, show).warn()
@@ -115,16 +119,18 @@ class Model(PythonForm):
     def prior(self, data: Any = None, *, draws: int = 4000, seed: int | None = None) -> ModelDraws:
         """Draws of every node before anything is observed, the outcomes included."""
         from bayesrun.direct.prior import prior
+        from bayesrun.inputs.uncensored import for_prior
 
-        return prior(spec_of(self), data, draws, seed)
+        return prior(*for_prior(spec_of(self), data), draws, seed)
 
     def simulate(
         self, data: Any = None, *, values: Mapping[str, Any] | None = None, seed: int | None = None
     ) -> Simulation:
         """A made-up data set, from parameters given in `values` or drawn from the prior."""
         from bayesrun.direct.prior import simulate
+        from bayesrun.inputs.uncensored import for_simulation
 
-        return simulate(spec_of(self), data, values, seed)
+        return simulate(*for_simulation(spec_of(self), data), values, seed)
 
     def log_density(self, values: Mapping[str, Any], data: Any = None) -> float:
         """Log prior plus log likelihood at some parameter values; -inf outside the support."""
@@ -154,31 +160,28 @@ def model_of(definition: Spec | StanText) -> Model:
 
 
 def definition_of(model: Model) -> Spec | StanText:
+    if not isinstance(model, Model):  # in `Coin.fit(data)`, the data arrive as `self`
+        raise ModelError(
+            "A model is needed here.\nMake one by calling its class, with the brackets, as in "
+            "Coin().fit(data), or with Model.from_file(path)."
+        )
     return model._stan or model.spec
 
 
 def spec_of(model: Model) -> Spec:
-    if model._stan:
+    definition = definition_of(model)
+    if not isinstance(definition, Spec):
         raise ModelError(
-            f"{model._stan.file} is hand-written Stan, which can only be fitted.\n"
+            f"{definition.file} is hand-written Stan, which can only be fitted.\n"
             "Write the model in BUGS or Python to do more with it."
         )
-    return model.spec
+    return definition
 
 
-def _from_python(path: Path) -> Model:
-    module = f"bayesrun_model_{path.stem}"
-    try:
-        found = runpy.run_path(str(path), run_name=module).values()
-    except SyntaxError as error:
-        raise ModelError(f"{path.name}:{error.lineno}  {error.msg}.") from None
-    classes = [v for v in found if isinstance(v, type) and issubclass(v, Model)]
-    own = list(dict.fromkeys(each for each in classes if each.__module__ == module))
-    leaves = [each for each in own if not any(each in other.__mro__[1:] for other in own)]
-    if len(leaves) != 1:
-        names = ", ".join(each.__name__ for each in leaves) or "none"
+def _text(text: object) -> str:
+    if not isinstance(text, str):
         raise ModelError(
-            f"{path.name} must define one subclass of Model, and it has {names}.\n"
-            "Keep one model to a file, or import the class that you want."
+            f"A model's text is a str, but this is a {type(text).__name__}.\n"
+            "For a file, use Model.from_file(path)."
         )
-    return leaves[0]()
+    return text

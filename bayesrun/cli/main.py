@@ -12,7 +12,11 @@ GOOD, ENGINE_FAILED, BAD_INPUT, UNTRUSTED, INTERRUPTED = 0, 1, 2, 3, 130
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    args = parser().parse_args(argv)
+    args, extra = (top := parser()).parse_known_args(argv)
+    if extra:
+        is_bare = "data" in args and not extra[0].startswith("-")
+        cure = "\nData are given as --data FILE or --set N=24." if is_bare else ""
+        top.error(f"unrecognized arguments: {' '.join(extra)}{cure}")
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", ConvergenceWarning)  # commands say it themselves

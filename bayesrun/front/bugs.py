@@ -1,6 +1,6 @@
 """BUGS and JAGS text to a spec."""
 
-from collections import defaultdict
+import re
 from collections.abc import Callable, Iterator, Sequence
 from os import PathLike
 from pathlib import Path
@@ -10,10 +10,11 @@ from lark import Token, Tree
 
 from bayesrun.errors import ModelError, Place
 from bayesrun.front import advice, limits, vocabulary
+from bayesrun.front.intervals import IntervalPlace
 from bayesrun.front.syntax import expression_tree, program_tree
 from bayesrun.front.tokens import Source
 from bayesrun.front.vocabulary import Misuse
-from bayesrun.spec.expressions import Call, Expr, Law, Number, Ref, Span, children
+from bayesrun.spec.expressions import Call, Expr, Law, Number, Ref, Span
 from bayesrun.spec.statements import Declaration, Definition, Deterministic, Loop, Spec, Stochastic
 
 _MOST_FAULTS_SHOWN = 10
@@ -47,6 +48,11 @@ def parse_model(text: str, file: str = "model") -> Spec:
 
 
 def parse_expression(text: str) -> Expr:
+    if re.search(r"""\[\s*["']""", text):
+        raise ModelError(
+            "An expression picks elements by number, as in mu[2] - mu[1], and not by label.\n"
+            "print(fit) shows each element's number beside its label."
+        )
     reader = _Reader(Source(text, "expression"))
     reader.place = reader.source.place(1, 0, len(reader.source.text))
     expr = reader.whole_expression(expression_tree(reader.source))
@@ -65,7 +71,6 @@ class _Reader:
         self.source = source
         self.place = Place()
         self._faults: list[tuple[int, str]] = []
-        self._intervals: list[Stochastic] = []
 
     def raise_faults(self) -> None:
         messages = list(dict.fromkeys(message for _, message in sorted(self._faults)))
@@ -82,21 +87,9 @@ class _Reader:
         return Declaration(variable.name, variable.indices, self.place)
 
     def block(self, tree: Tree) -> tuple[Definition, ...]:
-        self._intervals = []
         statements = tuple(self._statements(tree, ()))
-        self._check_intervals(statements)
         self._check_transformed_data(statements)
         return statements
-
-    def _check_intervals(self, statements: Sequence[Definition]) -> None:
-        random = _random_variables(statements) if self._intervals else set()
-        for statement in self._intervals:
-            if parents := sorted(random & _values_read(statement.law.args)):
-                self.place = statement.place
-                self._fault(
-                    f"JAGS allows I(,) only with fixed parameters, but {parents[0]} is random.",
-                    advice.CENSORING,
-                )
 
     def _check_transformed_data(self, statements: Sequence[Definition]) -> None:
         """WinBUGS lets one node be both computed from data and given a distribution."""
@@ -170,12 +163,10 @@ class _Reader:
                 None if end == Span() else end for end in map(self.whole_expression, ends)
             )
             law = self._checked(law, vocabulary.truncated, law, lower, upper)
-        statement = Stochastic(self._variable(left), law, loops=loops, place=self.place)
         if kind == "C":
             self._fault("C(,) is OpenBUGS's censoring, which JAGS lacks.", advice.CENSORING)
-        elif kind == "I" and law.truncated:
-            self._intervals.append(statement)
-        return statement
+        place = IntervalPlace(**vars(self.place)) if kind == "I" and law.truncated else self.place
+        return Stochastic(self._variable(left), law, loops=loops, place=place)
 
     def _variable(self, tree: Tree) -> Ref:
         name, *indices = _parts(tree)
@@ -224,28 +215,3 @@ def _combined(rule: str, words: list[str], operands: tuple[Expr, ...]) -> Expr:
     if rule == "special" and (unknown := sorted({*words} - {"%*%"})):
         raise Misuse(f"JAGS has no operator {unknown[0]}.", advice.FUNCTIONS.get(unknown[0], ""))
     return limits.chain(operands[0], list(zip(words, operands[1:], strict=True)))
-
-
-def _values_read(roots: Sequence[Expr]) -> set[str]:
-    """The variables whose values, and not just whose sizes, the expressions depend on."""
-    names, pending = set(), list(roots)
-    while pending:
-        expr = pending.pop()
-        if isinstance(expr, Ref):
-            names.add(expr.name)
-        if not (isinstance(expr, Call) and expr.function in ("length", "dim")):
-            pending.extend(children(expr))
-    return names
-
-
-def _random_variables(statements: Sequence[Definition]) -> set[str]:
-    readers = defaultdict(list)
-    for statement in statements:
-        for name in _values_read(statement.inputs):
-            readers[name].append(statement.target.name)
-    pending = [s.target.name for s in statements if isinstance(s, Stochastic)]
-    random = set()
-    while pending:
-        random.add(name := pending.pop())
-        pending.extend(readers.pop(name, ()))
-    return random

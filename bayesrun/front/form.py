@@ -1,12 +1,13 @@
 """The base of model classes: it turns the nodes of a class body into a spec."""
 
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, NoReturn
 
 from bayesrun.errors import ModelError
 from bayesrun.front.python.lowering import lower
 from bayesrun.front.python.names import ClassBody, Members
 from bayesrun.front.python.nodes import Dim, Node
+from bayesrun.front.python.places import misuse
 from bayesrun.spec.statements import Spec
 
 
@@ -43,8 +44,13 @@ class PythonForm(metaclass=_FormType):
 
     spec: Spec
 
-    def __init__(self, /, **replacements: Any) -> None:
+    def __init__(self, /, *mistaken: NoReturn, **replacements: Any) -> None:
         members, name = Members(), type(self).__name__
+        if mistaken:
+            raise misuse(
+                f"{name}(...) takes only nodes to replace, each by its name.",
+                f"Data go to {name}().fit(data), and BUGS text to Model.from_jags(text).",
+            )
         for cls in reversed(type(self).__mro__):
             members.add_class(_body(cls))
         members.add_replacements(name, replacements)

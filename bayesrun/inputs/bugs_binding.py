@@ -3,6 +3,7 @@
 import numpy as np
 
 from bayesrun.errors import DataError
+from bayesrun.front.intervals import check_intervals
 from bayesrun.inputs.axes import name_axes
 from bayesrun.inputs.binding import Binding
 from bayesrun.inputs.coding import Coder
@@ -34,6 +35,9 @@ class BugsBinder:
         sizes = self._infer_sizes()
         if self.bound.like:
             self._carry_over(sizes)
+        elif not self.bound.faults:
+            values = self.bound.values
+            check_intervals(self.spec, [n for n in values if not np.isnan(values[n]).any()])
         self._report_unknown_names()
         if need_outcomes:
             self._report_misspelt_outcomes(sizes)

@@ -99,9 +99,13 @@ class FormBinder:
             values = values[..., 0]
         if values.ndim not in (0, len(dims)):
             wanted = f"runs over {listed(dims)}" if dims else "is a single number"
+            cure = "Give it one axis for each of its dimensions, or declare the dimensions it has."
+            if not dims and values.ndim == 1:
+                over = {"data": "Data(row)", "index": "Index(row)"}.get(item.kind, ".over(row)")
+                cure = f"For a value in each row, declare row = Dim() and write {over}."
             raise DataError(
-                f"{item.name} {wanted}, but {entry.name} has the shape {entry.shape}.\n"
-                "Give it one axis for each of its dimensions, or declare the dimensions it has."
+                f"{item.name} {wanted}, but the data's {entry.name} has the shape {entry.shape}."
+                f"\n{cure}"
             )
         for axis, dim in enumerate(dims[: values.ndim]):
             values = self._along(entry, values, axis, dim)

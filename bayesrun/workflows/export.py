@@ -13,6 +13,7 @@ from bayesrun.fitting.plan import Plan
 from bayesrun.fitting.planning import plan_for
 from bayesrun.fitting.settings import Settings
 from bayesrun.fitting.translation import Translation
+from bayesrun.front.intervals import check_intervals
 from bayesrun.problem.problem import Problem
 from bayesrun.render.jags import jags_program
 from bayesrun.spec.statements import Spec
@@ -33,6 +34,7 @@ def stand_alone(model: Spec | StanText, data: Any, backend: str, optimize: bool)
     if data is None and isinstance(model, StanText) and backend == "stan":
         return model.program({})
     if data is None and isinstance(model, Spec) and backend == "jags" and not optimize:
+        check_intervals(model)
         return jags_program(model, {})
     return _program(_plan(model, data, backend, optimize))
 

@@ -74,15 +74,15 @@ def compare_models(fits: Mapping[str, Posterior], criterion: str = "loo") -> Mod
 
 
 def _check(fits: Mapping[str, Posterior], criterion: str) -> None:
-    if criterion not in CRITERIA:
-        raise ModelError(
-            f"There is no criterion {criterion!r}.\nChoose from {', '.join(CRITERIA)}."
-        )
     named = isinstance(fits, Mapping) and all(isinstance(fit, Posterior) for fit in fits.values())
     if not named or len(fits) < 2:
         raise ModelError(
             "compare_models takes two or more fits, by name.\n"
             'Call it as compare_models({"line": first_fit, "curve": second_fit}).'
+        )
+    if criterion not in CRITERIA:
+        raise ModelError(
+            f"There is no criterion {criterion!r}.\nChoose from {', '.join(CRITERIA)}."
         )
 
 

@@ -68,6 +68,11 @@ def predictive_check(
 
     It is given the outcome in its own shape or, if some values are missing, the rest as a vector.
     """
+    if not isinstance(fit, Posterior):
+        raise ModelError(
+            f"predictive_check takes a fit, but this is a {type(fit).__name__}.\n"
+            "Pass the result of model.fit(data)."
+        )
     function, label = _statistic(statistic)
     predicted = fit.predict()
     name = _outcome(predicted.outcomes, outcome)

@@ -31,7 +31,7 @@ def statements(body):
         ("x.y_1[a, , 1.e3]", ref("x.y_1", a, Span(), 1000)),
         ("dim(a)[2]", call("dim", a, 2)),
         ("acos(.5E+1)", call("arccos", 5)),
-        ("dbinom(a, b, c)", call("dbin", a, b, c)),
+        ("dbin(a, b, c)", call("dbin", a, b, c)),
         ("logdensity.norm(a, b, c)", LogDensity(a, Law("dnorm", (b, c)))),
     ],
 )
@@ -134,7 +134,6 @@ def test_unreadable_files(tmp_path):
         ("log(x + 1) <- 1", 2, "one variable"),
         ("x ~ dunif(0, 1) T(0.5, )", 2, "cannot be truncated"),
         ("x[1:2] ~ dmnorm(m, P) T(0, )", 2, "cannot be truncated"),
-        ("m ~ dexp(1)\nr <- 2 * m\nx ~ dexp(r) I(1, )", 4, "dinterval"),
         ("x ~ dexp(1) C(1, )", 2, "dinterval"),
         ("z <- sqrt(y)\nz ~ dnorm(0, 1)", 2, "data { ... } block"),
         ("x ~ dflat()", 2, "dnorm(0, 1.0E-6)"),

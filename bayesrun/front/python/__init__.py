@@ -2,7 +2,7 @@
 
 from bayesrun.front.python.dims import Dim
 from bayesrun.front.python.functions import Array, Data, inv_logit, inv_probit, logit, probit, where
-from bayesrun.front.python.nodes import Index, Node
+from bayesrun.front.python.nodes import Node
 from bayesrun.front.python.scalars import (
     Bernoulli,
     Beta,
@@ -32,6 +32,7 @@ from bayesrun.front.python.scalars import (
     Uniform,
     Weibull,
 )
+from bayesrun.front.python.variables import Index
 from bayesrun.front.python.vectors import (
     Categorical,
     Dirichlet,

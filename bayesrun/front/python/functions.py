@@ -1,17 +1,9 @@
 """Declarations, and the functions that NumPy lacks."""
 
 from bayesrun.front.python.dims import Dim, checked_dims
-from bayesrun.front.python.nodes import (
-    Constant,
-    Filled,
-    Given,
-    Node,
-    Operand,
-    apply,
-    as_node,
-    checked_column,
-)
+from bayesrun.front.python.nodes import Constant, Node, Operand, apply, as_node
 from bayesrun.front.python.places import misuse
+from bayesrun.front.python.variables import Filled, Given, checked_column
 
 
 def Data(*dims: Dim, column: str | None = None, values: Operand | None = None) -> Node:

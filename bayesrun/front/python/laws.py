@@ -6,8 +6,9 @@ from dataclasses import dataclass
 from bayesrun.catalog import DISTRIBUTIONS
 from bayesrun.front import vocabulary
 from bayesrun.front.python.dims import Dim
-from bayesrun.front.python.nodes import Apply, Constant, Node, Random
+from bayesrun.front.python.nodes import Apply, Constant, Node
 from bayesrun.front.python.operations import Operations
+from bayesrun.front.python.variables import Random
 from bayesrun.front.python.views import (
     UNNAMED_LEVELS,
     WHOLE,

@@ -9,18 +9,9 @@ from bayesrun.front.python.dims import Dim
 from bayesrun.front.python.draft import Draft
 from bayesrun.front.python.laws import CATEGORICAL_LAWS, Drawn, drawn, levels_of
 from bayesrun.front.python.names import Members
-from bayesrun.front.python.nodes import (
-    Constant,
-    Filled,
-    Given,
-    Index,
-    Node,
-    Observable,
-    Over,
-    Random,
-    Subscript,
-)
+from bayesrun.front.python.nodes import Constant, Node, Over, Subscript
 from bayesrun.front.python.operations import Operations
+from bayesrun.front.python.variables import Filled, Given, Index, Observable, Random
 from bayesrun.front.python.views import (
     UNNAMED_LEVELS,
     WHOLE,
@@ -136,8 +127,10 @@ class _Lowering(Operations):
 
     def _random(self, name: str, node: Random) -> View:
         draft = self.draft
+        flags = self._censoring_flags(node)
         if node.dims is None:
-            law = drawn(self, node, None, self._inheritance(node)[0])
+            tested = (flag.axes for flag in flags.values())
+            law = drawn(self, node, None, merged(self._inheritance(node)[0], *tested))
         else:
             law = drawn(self, node, draft.axes(node.dims))
         _check_modifiers(node, law)
@@ -147,7 +140,7 @@ class _Lowering(Operations):
         if node.is_ordered:
             compounds.write_ordering(draft, name, variable)
         if node.censoring:
-            self._censor(name, node, variable)
+            self._censor(name, node, variable, flags)
         elif node.is_observed:
             draft.inputs.append(Input(name, node.column or name, "observed", node.place))
         return variable
@@ -162,12 +155,16 @@ class _Lowering(Operations):
         spans = {axis: self.draft.span(axis) for axis in law.event}
         self.draft.write(variable.at({**position, **spans}), law.law(position), loops)
 
-    def _censor(self, name: str, node: Random, variable: View) -> None:
-        draft, facts = self.draft, _Facts(self)
+    def _censoring_flags(self, node: Random) -> dict[str, View]:
+        facts = _Facts(self)
         flags = {side: facts.view(flag) for side, flag in node.censoring}
+        facts.require_numbers(list(flags.values()))
+        return flags
+
+    def _censor(self, name: str, node: Random, variable: View, flags: dict[str, View]) -> None:
+        draft = self.draft
         for flag in flags.values():
             require_within(flag.axes, variable.axes)
-        facts.require_numbers(list(flags.values()))
         recorded = draft.internal("recorded")
         draft.inputs.append(Input(recorded, node.column or name, "data", node.place))
         compounds.write_censoring(draft, variable, draft.variable(recorded, variable.axes), flags)

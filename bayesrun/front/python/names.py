@@ -5,8 +5,9 @@ from typing import Any
 
 from bayesrun.errors import ModelError, did_you_mean
 from bayesrun.front.python.dims import Dim
-from bayesrun.front.python.nodes import Node, Observable, Over, Random, as_node
+from bayesrun.front.python.nodes import Node, Over, as_node
 from bayesrun.front.python.places import misuse
+from bayesrun.front.python.variables import Observable, Random
 
 type Member = Node | Dim
 
@@ -34,6 +35,7 @@ class ClassBody(dict[str, Any]):
                 f"{name} is defined twice.",
                 "Give each node its own name. To build one in parts, use an Array.",
             )
+        _check_finished(name, value)
         if isinstance(value, Node) and not isinstance(value, Dim):
             first = self._names.setdefault(id(value), name)
             if first != name:
@@ -50,6 +52,14 @@ class ClassBody(dict[str, Any]):
                 problem = f"This makes a new node, and leaves {name} as it was."
                 cure = f"Write the call on the line that defines {name}."
                 raise ModelError(node.copied_at.explain(problem, cure))
+
+
+def _check_finished(name: str, value: Any) -> None:
+    """Either slip would leave the node out of the model."""
+    if isinstance(getattr(value, "__self__", None), Node):
+        raise misuse(f".{value.__name__} is not called.", f"Write .{value.__name__}(...).")
+    if isinstance(value, tuple) and len(value) == 1 and isinstance(value[0], Node | Dim):
+        raise misuse(f"The comma at the end makes {name} a tuple.", "Remove it.")
 
 
 def _one_node_twice(first: str, second: str) -> ModelError:

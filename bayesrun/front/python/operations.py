@@ -15,17 +15,15 @@ from bayesrun.front.python.nodes import (
     Apply,
     Constant,
     Dot,
-    Index,
     Label,
     Node,
     Over,
-    Random,
     Reduce,
     Scale,
     Subscript,
-    number_in,
 )
 from bayesrun.front.python.subscripts import Run, label_number, subscripted
+from bayesrun.front.python.variables import Index, Random, number_in
 from bayesrun.front.python.views import (
     Axes,
     Axis,

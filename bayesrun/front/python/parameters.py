@@ -5,8 +5,9 @@ import inspect
 from collections.abc import Callable
 
 from bayesrun.front.python.dims import Dim, checked_dims
-from bayesrun.front.python.nodes import Constant, Node, Operand, Random, Scale, apply, as_node
+from bayesrun.front.python.nodes import Constant, Node, Operand, Scale, apply, as_node
 from bayesrun.front.python.places import misuse
+from bayesrun.front.python.variables import Random
 
 _INVERSE_LINKS = {"logit": "ilogit", "probit": "phi", "log": "exp"}
 
