@@ -9,6 +9,7 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 from bayesrun.arrays import Array
+from bayesrun.results.display import spreadsheet_text
 
 
 def tell(lines: Iterable[str]) -> None:
@@ -34,6 +35,10 @@ def print_json(document: Mapping[str, Any]) -> None:
 
 def csv_text(columns: Mapping[str, Array]) -> str:
     text = io.StringIO()
-    rows = ([name, *row.values()] for name, row in by_parameter(columns).items())
+    rows = (map(_cell, [name, *row.values()]) for name, row in by_parameter(columns).items())
     csv.writer(text, lineterminator="\n").writerows([list(columns), *rows])
     return text.getvalue()
+
+
+def _cell(value: Any) -> Any:
+    return spreadsheet_text(value) if isinstance(value, str) else value

@@ -12,6 +12,7 @@ from bayesrun.errors import ModelError
 from bayesrun.plots import style
 from bayesrun.plots.choice import Labels, choose
 from bayesrun.plots.smoothing import DRAWABLE, SPIKE_RATIO, VAGUE_RATIO
+from bayesrun.results.cells import Family
 from bayesrun.results.layout import Layout
 
 COLUMNS = ["low", "Low", "median", "High", "high"]
@@ -19,7 +20,7 @@ COLUMNS = ["low", "Low", "median", "High", "high"]
 
 def ggs_caterpillar(
     x: Any,
-    family: str | None = None,
+    family: Family = None,
     *,
     thick_ci: Sequence[float] = (0.05, 0.95),
     thin_ci: Sequence[float] = (0.025, 0.975),

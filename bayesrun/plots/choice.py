@@ -13,7 +13,7 @@ import pandas as pd
 from bayesrun.arrays import Array
 from bayesrun.errors import DataError, ModelError
 from bayesrun.plots.sources import Source, read_sources
-from bayesrun.results.cells import Cells, UnknownNameError, names_of, split_element
+from bayesrun.results.cells import Cells, Family, UnknownNameError, names_of, split_element
 from bayesrun.results.frames import in_order, tidy_frame
 from bayesrun.results.layout import Layout
 from bayesrun.results.summary import tabulate
@@ -132,7 +132,7 @@ class Choice:
         )
 
 
-def choose(x: Any, family: str | None, par_labels: Labels, *, labelled: bool = True) -> Choice:
+def choose(x: Any, family: Family, par_labels: Labels, *, labelled: bool = True) -> Choice:
     """In an overlay, elements are matched by their labels where both sources have labels."""
     sources = read_sources(x)
     selections = _select(sources, family)
@@ -148,7 +148,7 @@ def choose(x: Any, family: str | None, par_labels: Labels, *, labelled: bool = T
     return Choice(parts, titles)
 
 
-def ggs(x: Any, family: str | None = None, *, par_labels: Labels = None) -> pd.DataFrame:
+def ggs(x: Any, family: Family = None, *, par_labels: Labels = None) -> pd.DataFrame:
     """The tidy frame `Iteration, Chain, Parameter, value` of anything that can be plotted.
 
     A mapping adds the column `Model`, and `par_labels` adds `ParameterOriginal`.
@@ -171,7 +171,7 @@ def ggs(x: Any, family: str | None = None, *, par_labels: Labels = None) -> pd.D
     return tidy
 
 
-def _select(sources: Mapping[str, Source], family: str | None) -> dict[str, list[Cells]]:
+def _select(sources: Mapping[str, Source], family: Family) -> dict[str, list[Cells]]:
     """It is enough that one source has the family."""
     selections, errors = {}, []
     for model, source in sources.items():

@@ -11,6 +11,7 @@ from bayesrun.arrays import Array
 from bayesrun.errors import ModelError
 from bayesrun.plots import classic, style
 from bayesrun.plots.choice import Choice, Labels, check_share, choose
+from bayesrun.results.cells import Family
 from bayesrun.results.diagnostics import MAX_RHAT, MIN_ESS
 from bayesrun.results.layout import Layout
 from bayesrun.results.mixing import MIN_DRAWS, measure_mixing, scale_reduction
@@ -18,7 +19,7 @@ from bayesrun.results.mixing import MIN_DRAWS, measure_mixing, scale_reduction
 
 def ggs_Rhat(
     x: Any,
-    family: str | None = None,
+    family: Family = None,
     *,
     version_rhat: str = "rank",
     plot: bool = True,
@@ -50,7 +51,7 @@ def ggs_Rhat(
 
 def ggs_effective(
     x: Any,
-    family: str | None = None,
+    family: Family = None,
     *,
     version_effective: str = "bulk",
     proportion: bool = False,
@@ -86,7 +87,7 @@ def ggs_effective(
 
 def ggs_geweke(
     x: Any,
-    family: str | None = None,
+    family: Family = None,
     *,
     frac1: float = 0.1,
     frac2: float = 0.5,

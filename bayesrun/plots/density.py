@@ -10,12 +10,13 @@ from bayesrun.plots import style
 from bayesrun.plots.choice import Choice, Labels, Series, check_count, check_share, choose
 from bayesrun.plots.shapes import Sample, Shapes
 from bayesrun.plots.smoothing import drawable
+from bayesrun.results.cells import Family
 
 PARTIAL_ROWS = 8
 
 
 def ggs_density(
-    x: Any, family: str | None = None, *, par_labels: Labels = None, page: int = 1
+    x: Any, family: Family = None, *, par_labels: Labels = None, page: int = 1
 ) -> p9.ggplot:
     """The density of each parameter, by chain, or in an overlay by source. Counts are bars."""
     chosen = choose(x, family, par_labels).page(page, style.PANELS_PER_PAGE)
@@ -28,7 +29,7 @@ def ggs_density(
 
 def ggs_compare_partial(
     x: Any,
-    family: str | None = None,
+    family: Family = None,
     *,
     partial: float = 0.1,
     par_labels: Labels = None,
@@ -50,7 +51,7 @@ def ggs_compare_partial(
 
 
 def ggs_histogram(
-    x: Any, family: str | None = None, *, bins: int = 30, par_labels: Labels = None, page: int = 1
+    x: Any, family: Family = None, *, bins: int = 30, par_labels: Labels = None, page: int = 1
 ) -> p9.ggplot:
     """A histogram of each parameter over all chains. In an overlay, heights are shares."""
     check_count("bins", bins)

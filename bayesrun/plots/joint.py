@@ -12,6 +12,7 @@ from bayesrun.arrays import Array
 from bayesrun.plots import smoothing, style
 from bayesrun.plots.choice import Choice, Labels, Part, choose
 from bayesrun.plots.smoothing import Span, drawable
+from bayesrun.results.cells import Family
 
 CORRELATIONS_PER_PAGE = 50
 NUMBERED_UP_TO = 12
@@ -21,7 +22,7 @@ DIVERGING = ("#E08214", "#FAFAFA", "#3C93C9")
 
 
 def ggs_crosscorrelation(
-    x: Any, family: str | None = None, *, par_labels: Labels = None, page: int = 1
+    x: Any, family: Family = None, *, par_labels: Labels = None, page: int = 1
 ) -> p9.ggplot:
     """The correlation of each pair of parameters. Strong ones slow the sampler down."""
     chosen = choose(x, family, par_labels).page(page, CORRELATIONS_PER_PAGE)
@@ -62,7 +63,7 @@ def ggs_crosscorrelation(
 
 
 def ggs_pairs(
-    x: Any, family: str | None = None, *, par_labels: Labels = None, page: int = 1
+    x: Any, family: Family = None, *, par_labels: Labels = None, page: int = 1
 ) -> p9.ggplot:
     """Draws of each pair below the diagonal, histograms on it, and correlations above it."""
     chosen = choose(x, family, par_labels).page(page, PAIRS_PER_PAGE)

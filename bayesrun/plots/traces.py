@@ -11,6 +11,7 @@ from bayesrun.arrays import Array
 from bayesrun.plots import style
 from bayesrun.plots.choice import Choice, Labels, Series, check_count, choose
 from bayesrun.plots.smoothing import DRAWABLE
+from bayesrun.results.cells import Family
 from bayesrun.results.mixing import autocovariance
 
 TRACE_POINTS = 4000  # per chain, across the width of a figure
@@ -20,7 +21,7 @@ type Lines = Callable[[Series], tuple[Array, Array]]
 
 
 def ggs_traceplot(
-    x: Any, family: str | None = None, *, par_labels: Labels = None, page: int = 1
+    x: Any, family: Family = None, *, par_labels: Labels = None, page: int = 1
 ) -> p9.ggplot:
     """Each chain's draws in order. Chains that have converged overlap in one level band."""
     chosen = choose(x, family, par_labels).page(page, style.PANELS_PER_PAGE)
@@ -34,7 +35,7 @@ def ggs_traceplot(
 
 
 def ggs_running(
-    x: Any, family: str | None = None, *, par_labels: Labels = None, page: int = 1
+    x: Any, family: Family = None, *, par_labels: Labels = None, page: int = 1
 ) -> p9.ggplot:
     """Each chain's mean so far. The lines should settle on the dashed mean of all draws."""
     chosen = choose(x, family, par_labels).page(page, style.PANELS_PER_PAGE)
@@ -52,7 +53,7 @@ def ggs_running(
 
 
 def ggs_autocorrelation(
-    x: Any, family: str | None = None, *, nLags: int = 50, par_labels: Labels = None, page: int = 1
+    x: Any, family: Family = None, *, nLags: int = 50, par_labels: Labels = None, page: int = 1
 ) -> p9.ggplot:
     """The correlation of draws that are 0 to `nLags` apart. It should fall quickly to zero."""
     check_count("nLags", nLags)
@@ -69,7 +70,7 @@ def ggs_autocorrelation(
 
 
 def ggs_rank(
-    x: Any, family: str | None = None, *, bins: int = 20, par_labels: Labels = None, page: int = 1
+    x: Any, family: Family = None, *, bins: int = 20, par_labels: Labels = None, page: int = 1
 ) -> p9.ggplot:
     """How often each chain holds each rank among all draws. With good mixing, all are near 1."""
     check_count("bins", bins)

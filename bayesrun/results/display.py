@@ -8,15 +8,25 @@ from bayesrun.results.summary import Columns
 
 type Rows = list[list[str]]
 
+LONGEST_LABEL = 30
+
 
 def format_rows(columns: Columns) -> Rows:
-    """The header, then a row of text per parameter."""
-    numeric = [name for name in columns if name != "Parameter"]
+    """The header, then a row of text per parameter. A `label` goes beside its name."""
+    numeric = [name for name in columns if name not in ("Parameter", "label")]
     rows = [["", *numeric]]
     for i, parameter in enumerate(columns["Parameter"]):
         sd = columns["sd"][i]
-        rows.append([str(parameter), *(_format(name, columns[name][i], sd) for name in numeric)])
+        label = columns["label"][i] if "label" in columns else ""
+        title = f"{parameter} ({_printable(label)})" if label else str(parameter)
+        rows.append([title, *(_format(name, columns[name][i], sd) for name in numeric)])
     return rows
+
+
+def _printable(label: str) -> str:
+    """Short, and with no character that a terminal would obey."""
+    text = "".join(mark if mark.isprintable() else "?" for mark in label)
+    return text if len(text) <= LONGEST_LABEL else f"{text[: LONGEST_LABEL - 3]}..."
 
 
 def _format(column: str, value: float, sd: float) -> str:
@@ -56,6 +66,11 @@ def as_html(heading: str, rows: Rows, remarks: Sequence[str]) -> str:
         f"<table><thead><tr>{head}</tr></thead><tbody>{lines}</tbody></table>"
         f"{''.join(f'<p>{escape(remark)}</p>' for remark in remarks)}</div>"
     )
+
+
+def spreadsheet_text(text: str) -> str:
+    """A quote in front stops a spreadsheet from running the text as a formula."""
+    return f"'{text}" if text.lstrip().startswith(("=", "+", "-", "@")) else text
 
 
 def counted(number: int, noun: str) -> str:

@@ -12,9 +12,11 @@ from bayesrun.results import display
 from bayesrun.results.axes import plain_axes
 from bayesrun.results.cells import (
     Cells,
+    Family,
     UnknownNameError,
     count_cells,
     find_element,
+    label_column,
     names_of,
     select,
     slice_cells,
@@ -89,7 +91,7 @@ class Draws:
     def __iter__(self) -> Iterator[str]:
         return iter(self.shown)
 
-    def select(self, family: str | None = None) -> list[Cells]:
+    def select(self, family: Family = None) -> list[Cells]:
         """The elements that `family` picks, without computing their draws."""
         return select(self.layouts, self.shown, family)
 
@@ -98,7 +100,7 @@ class Draws:
         parts = [cells.read(self[cells.layout.name]) for cells in selection]
         return np.concatenate([np.empty((0, self.chains, self.draws)), *parts])
 
-    def tidy(self, family: str | None = None, *, indices: bool = False) -> "DataFrame":
+    def tidy(self, family: Family = None, *, indices: bool = False) -> "DataFrame":
         """Columns `Iteration, Chain, Parameter, value`, as from ggmcmc's `ggs`.
 
         `indices=True` adds `Variable` and one column of labels per dimension.
@@ -112,7 +114,7 @@ class Draws:
                 frame[name] = column
         return frame
 
-    def wide(self, family: str | None = None) -> "DataFrame":
+    def wide(self, family: Family = None) -> "DataFrame":
         """One row per draw, indexed by `Chain` and `Iteration`, and one column per element."""
         from bayesrun.results.frames import wide_frame
 
@@ -120,26 +122,35 @@ class Draws:
         return wide_frame(self.read(selection), names_of(selection))
 
     def summary(
-        self, family: str | None = None, prob: float = 0.95, interval: str = "hdi"
+        self,
+        family: Family = None,
+        prob: float = 0.95,
+        interval: str = "hdi",
+        *,
+        indices: bool = False,
     ) -> "DataFrame":
         """Per element: `mean, sd, lower, upper, mcse, ess_bulk, ess_tail, rhat`.
 
         The interval holds `prob` of the draws: the shortest such, or with "eti", the central.
+        `indices=True` puts `Variable` and one column of labels per dimension first.
         """
-        return _table(self.summary_columns(family, prob, interval))
+        from bayesrun.results.frames import index_columns
+
+        columns = self.summary_columns(family, prob, interval)
+        return _table((index_columns(self.select(family), 1, columns) if indices else {}) | columns)
 
     def summary_columns(
-        self, family: str | None = None, prob: float = 0.95, interval: str = "hdi"
+        self, family: Family = None, prob: float = 0.95, interval: str = "hdi"
     ) -> Columns:
         """The summary as a dict of arrays, `Parameter` first. It does not import pandas."""
         return self._summarise(self.select(family), prob, interval)
 
-    def hdi(self, family: str | None = None, prob: float = 0.95) -> "DataFrame":
+    def hdi(self, family: Family = None, prob: float = 0.95) -> "DataFrame":
         """`lower` and `upper` of the shortest interval that holds `prob` of the draws."""
         return _table(hdi_columns(self.select(family), self.__getitem__, prob))
 
     def rope(
-        self, low: float, high: float, family: str | None = None, prob: float = 0.95
+        self, low: float, high: float, family: Family = None, prob: float = 0.95
     ) -> "DataFrame":
         """Each HDI against a region of practical equivalence, from `low` to `high`.
 
@@ -180,7 +191,7 @@ class Draws:
         displayed = _fair_share(selection, ROWS_DISPLAYED)
         left_out = count_cells(selection) - count_cells(displayed)
         more = [f"... and {left_out:,} more; .summary() has them all."] if left_out else []
-        rows = display.format_rows(self._summarise(displayed))
+        rows = display.format_rows(self._summarise(displayed) | label_column(displayed))
         return self._heading(), rows, [*more, *self._remarks()]
 
 

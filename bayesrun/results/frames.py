@@ -1,6 +1,6 @@
 """Draws as pandas frames."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 import numpy as np
 import pandas as pd
@@ -37,7 +37,9 @@ def in_order(labels: Sequence[object]) -> pd.Categorical:
     return pd.Categorical(labels, categories=list(dict.fromkeys(labels)), ordered=True)
 
 
-def index_columns(selection: Sequence[Cells], repeats: int) -> dict[str, pd.Categorical]:
+def index_columns(
+    selection: Sequence[Cells], repeats: int, beside: Collection[str] = TIDY_COLUMNS
+) -> dict[str, pd.Categorical]:
     """`Variable` and a column of labels per dimension, empty for variables that lack it."""
     variables = in_order([cells.layout.name for cells in selection])
     columns = {"Variable": variables.repeat([len(cells) * repeats for cells in selection])}
@@ -45,7 +47,7 @@ def index_columns(selection: Sequence[Cells], repeats: int) -> dict[str, pd.Cate
     codes: dict[str, Array] = {}
     start = 0
     for cells in selection:
-        taken = {*TIDY_COLUMNS, "Variable"}
+        taken = {*beside, "Variable"}
         layout = cells.layout
         for axis, size, index in zip(layout.axes, layout.shape, cells.indices(), strict=True):
             column = unused_name(axis.name, taken)

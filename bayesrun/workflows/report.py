@@ -13,6 +13,7 @@ from bayesrun.fitting.settings import Settings
 from bayesrun.plots.diagram import Diagram
 from bayesrun.render.jags import jags_program
 from bayesrun.results import display
+from bayesrun.results.cells import label_column
 from bayesrun.results.diagnostics import MAX_RHAT, MIN_ESS
 from bayesrun.results.summary import Columns
 from bayesrun.workflows import overview
@@ -34,7 +35,7 @@ def write_report(fit: Fit, path: str | PathLike[str]) -> Path:
         fit=fit,
         diagnosis=fit.record.diagnosis,
         limits={"rhat": MAX_RHAT, "ess": MIN_ESS},
-        summary=_summary_table(summary),
+        summary=_summary_table(summary | label_column(fit.select())),
         left_out=max(len(summary["Parameter"]) - MAX_ROWS, 0),
         posterior=[picture(*figure) for figure in posterior],
         mixing=[picture(*figure) for figure in mixing],
