@@ -13,9 +13,9 @@ from bayesrun.arrays import Array
 from bayesrun.rewrite.contract import Context, Rewrite
 from bayesrun.rewrite.layers.editing import ONE
 from bayesrun.rewrite.likelihood.linear import Term, groups, known_factor, linear_terms, written
-from bayesrun.rewrite.likelihood.rows import Reduced, density_of, numbers, reduce_rows
+from bayesrun.rewrite.likelihood.rows import Reduced, density_of, numbers, observing, reduce_rows
 from bayesrun.rewrite.table import Table
-from bayesrun.spec.expressions import Expr, Law, LogDensity
+from bayesrun.spec.expressions import Expr
 
 _ROUNDING = 1e-13  # what is left of a column, as a share, when the others account for all of it
 _MOST_WORK = 2e9  # rows times columns squared
@@ -93,7 +93,7 @@ def _fitted_rows(table: Table, terms: list[Term], rotated: Array, precision: Exp
     new = [Term(part.reshape(-1, *old.weights.shape[1:]), old.atom) for old, part in pairs]
     table, mean = written(table, new)
     table, outcome = table.with_column("rotated", y[:, 0])
-    return table.holding(LogDensity(outcome, Law("dnorm", (mean, precision)))).settled()
+    return observing(table, outcome, "dnorm", mean, precision)
 
 
 def _residual_rows(table: Table, spare: Array, squares: Array, precision: Expr) -> Reduced:
@@ -102,5 +102,5 @@ def _residual_rows(table: Table, spare: Array, squares: Array, precision: Expr) 
         return [], -(shape * np.log(2 * np.pi) + squares / 2).sum()
     table, outcome = table.with_column("squares", squares)
     table, half = table.with_column("half_count", shape)
-    table = table.holding(LogDensity(outcome, Law("dgamma", (half, precision / 2)))).settled()
+    table = observing(table, outcome, "dgamma", half, precision / 2)
     return [table], (gammaln(shape) - shape * np.log(np.pi) - (shape - 1) * np.log(squares)).sum()

@@ -58,10 +58,13 @@ def _terms(table: Table, expr: Expr) -> Iterator[Term]:
 def _inner_product(table: Table, data: Expr, atom: Expr) -> Term | None:
     if not table.is_settled(data):
         return None
+    match atom:
+        case Call("t", (vector,)):
+            atom = vector
     weights, shape = table.values(data), table.scope.term(atom).shape
     if len(shape) != 1 or math.prod(weights.shape[1:]) != shape[0]:
         return None
-    return Term(weights.reshape(len(table), -1), atom) if shape[0] > 1 else None
+    return Term(weights.reshape(len(table), -1), atom)
 
 
 def known_factor(table: Table, expr: Expr) -> tuple[Array, Expr]:

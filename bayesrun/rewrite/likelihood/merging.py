@@ -12,11 +12,13 @@ from bayesrun.catalog.tails import log_choose
 from bayesrun.rewrite.contract import Backend, Context, Rewrite
 from bayesrun.rewrite.layers.editing import ONE
 from bayesrun.rewrite.likelihood.linear import groups, known_factor, linear_terms, written
-from bayesrun.rewrite.likelihood.rows import Reduced, density_of, numbers, reduce_rows
+from bayesrun.rewrite.likelihood.rows import Reduced, density_of, numbers, observing, reduce_rows
 from bayesrun.rewrite.table import Table
-from bayesrun.spec.expressions import Call, Expr, Law, LogDensity, Ref, call
+from bayesrun.spec.expressions import Call, Expr, Law, Ref, call
 
 _LARGEST_COUNT = 2**31 - 1  # that either engine takes
+_LARGEST_OFFSET = 300  # whose exponential is safely in range
+_WEIGHTED_COST = 3  # of a row, against one in a vectorised statement
 
 
 def merge_rows(bound: Bound, context: Context) -> Rewrite | None:
@@ -53,16 +55,12 @@ def _totals(table: Table, shared: Expr, **columns: Array) -> tuple[Table, list[R
     return table, names, sums
 
 
-def _observing(table: Table, outcome: Ref, law: str, *args: Expr) -> list[Table]:
-    return [table.holding(LogDensity(outcome, Law(law, args))).settled()]
-
-
 def _binomial(table: Table, y: Array, p: Expr, n: Array) -> Reduced | None:
     table, (successes, trials), (won, tried) = _totals(table, p, successes=y, trials=n)
     if tried.max() > _LARGEST_COUNT:
         return None
     orders = log_choose(n, y).sum() - log_choose(tried, won).sum()
-    return _observing(table, successes, "dbin", p, trials), orders
+    return [observing(table, successes, "dbin", p, trials)], orders
 
 
 def _poisson(table: Table, y: Array, mean: Expr) -> Reduced | None:
@@ -70,7 +68,8 @@ def _poisson(table: Table, y: Array, mean: Expr) -> Reduced | None:
     match rate:
         case Call("exp", (predictor,)):  # an offset is an exposure too
             terms = linear_terms(table, predictor)
-            exposure = exposure * np.exp(sum(term.weights for term in terms if term.atom == ONE))
+            offset = sum(term.weights for term in terms if term.atom == ONE)
+            exposure = exposure * np.exp(np.where(np.abs(offset) < _LARGEST_OFFSET, offset, np.nan))
             table, predictor = written(table, [term for term in terms if term.atom != ONE])
             rate = call("exp", predictor)
     if not (np.isfinite(exposure) & ((exposure > 0) | ((exposure == 0) & (y == 0)))).all():
@@ -79,7 +78,7 @@ def _poisson(table: Table, y: Array, mean: Expr) -> Reduced | None:
     if count.max() > _LARGEST_COUNT:
         return None
     before, after = (xlogy(k, e) - gammaln(k + 1) for k, e in ((y, exposure), (count, size)))
-    (merged,) = _observing(table, total, "dpois", scale * rate)
+    merged = observing(table, total, "dpois", scale * rate)
     return [merged.take(np.flatnonzero(size > 0))], before.sum() - after.sum()
 
 
@@ -90,7 +89,7 @@ def _gamma(table: Table, y: Array, rate: Expr) -> Reduced | None:
     if not ((factor > 0).all() and (time > 0).all()):
         return None
     shortfall = np.log(factor).sum() + (gammaln(n) - (n - 1) * np.log(time)).sum()
-    return _observing(table, total, "dgamma", count, rate), shortfall
+    return [observing(table, total, "dgamma", count, rate)], shortfall
 
 
 def _multinomial(table: Table, y: Array, weights: Expr) -> Reduced | None:
@@ -102,10 +101,12 @@ def _multinomial(table: Table, y: Array, weights: Expr) -> Reduced | None:
     table, tally = table.holding(weights).take(first).with_column("tally", counts)
     table, trials = table.with_column("trials", counts.sum(1))
     orders = gammaln(counts + 1).sum() - gammaln(counts.sum(1) + 1).sum()
-    return _observing(table, tally, "dmulti", weights, trials), orders
+    return [observing(table, tally, "dmulti", weights, trials)], orders
 
 
-def _weighted(table: Table) -> Reduced:
+def _weighted(table: Table) -> Reduced | None:
     table, member = table.settled().distinct()
+    if _WEIGHTED_COST * len(table) > len(member):
+        return None
     table, weight = table.with_column("weight", np.bincount(member))
     return [table.holding(weight * table.exprs[0])], 0.0

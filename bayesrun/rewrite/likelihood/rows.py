@@ -58,6 +58,12 @@ def numbers(table: Table, expr: Expr) -> Array:
     return table.values(expr).reshape(len(table))
 
 
+def observing(table: Table, outcome: Ref, law: str, *args: Expr) -> Table:
+    """Rows in which a column is observed."""
+    table = table.holding(*args).settled()
+    return table.holding(LogDensity(outcome, Law(law, table.exprs)))
+
+
 def reduce_rows(
     bound: Bound, context: Context, reduce: Callable[[Table], Reduced | None], note: str
 ) -> Rewrite | None:
@@ -67,6 +73,8 @@ def reduce_rows(
         blocks = bound.blocks_of(statement)
         rows = sum(map(len, blocks))
         if rows < FEWEST_ROWS or len(blocks) > _MOST_PARTS or blocks[0].role != Role.OBSERVED:
+            continue
+        if not any(block.reads for block in blocks):
             continue
         parts = [opened(bound, block) for block in blocks]
         results = [reduce(table) for tables in parts for table in tables]

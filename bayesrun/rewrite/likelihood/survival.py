@@ -13,11 +13,11 @@ from bayesrun.errors import ModelError
 from bayesrun.rewrite.censoring import lower_censoring
 from bayesrun.rewrite.contract import Context, Rewrite
 from bayesrun.rewrite.draft import Draft
-from bayesrun.rewrite.likelihood.rows import installed
+from bayesrun.rewrite.likelihood.rows import installed, observing
 from bayesrun.rewrite.masses import tail_parts
 from bayesrun.rewrite.prune import prune
 from bayesrun.rewrite.table import Table
-from bayesrun.spec.expressions import Law, LogDensity
+from bayesrun.spec.expressions import Law
 from bayesrun.spec.statements import Factor
 
 
@@ -58,4 +58,4 @@ def _no_events(block: Block, factor: Factor) -> Table | None:
     if not table.is_settled(time) or (table.values(time) < 0).any():
         return None
     table, zero = table.with_column("events", np.zeros(1))
-    return table.holding(LogDensity(zero, Law("dpois", (hazard,)))).settled()
+    return observing(table, zero, "dpois", hazard)
