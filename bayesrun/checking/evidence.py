@@ -15,7 +15,7 @@ from bayesrun.checking.coordinates import Coordinates
 from bayesrun.checking.criteria import unconverged
 from bayesrun.checking.observations import Observations
 from bayesrun.checking.states import flat, free_values
-from bayesrun.checking.switching import find_labelling
+from bayesrun.checking.symmetry import find_labellings
 from bayesrun.errors import ModelError
 from bayesrun.numeric.ancestral import log_constraint_mass
 from bayesrun.numeric.evaluate import log_density
@@ -123,15 +123,16 @@ def _by_bridge(
 ) -> tuple[float, float]:
     space, values = Coordinates(model), free_values(model, draws)
     _check_sizes(space.size, draws)
-    labelling = find_labelling(problem, model, values)
-    density = labelling.log_density if labelling else partial(log_density, model)
+    density = partial(log_density, model)
+    for labelling in find_labellings(problem, model, values):
+        density, values = partial(labelling.summed, density), labelling.folded(values)
 
     def target(points: Array) -> Array:
         parameters, jacobian = space.values(points)
         total = density(parameters) + jacobian
         return np.where(np.isfinite(total), total, -np.inf)
 
-    points, lost = space.points(labelling.folded(values) if labelling else values)
+    points, lost = space.points(values)
     kept = _kept(lost).reshape(draws.chains, draws.draws)
     points = points.reshape(*kept.shape, -1)
     _check_mixing(np.where(kept[..., None], points, np.median(points[kept], axis=0)))

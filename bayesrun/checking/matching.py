@@ -43,7 +43,8 @@ class Matcher:
     def sources(self, name: str) -> Array:
         """For each cell, the fitted cell that it is, or else NEW_ROW or NEW_LEVEL."""
         old, shape = self.problem.bound.variables[name], self.bound.variables[name].shape
-        cells = np.where(old.has(Role.FREE), np.arange(old.size), NEW_LEVEL).reshape(old.shape)
+        cells = np.arange(old.size).reshape(old.shape)
+        cells[~old.has(Role.FREE, Role.DERIVED).reshape(old.shape)] = NEW_LEVEL
         new_row = np.zeros(shape, bool)
         for at, axis in enumerate(self.problem.layouts[name].axes):
             positions = self._positions(axis, self._new_axis(name, at), old.shape[at], shape[at])

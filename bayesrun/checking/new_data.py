@@ -1,7 +1,7 @@
 """The fitted model, posed again for the data that a prediction is about."""
 
-from collections.abc import Collection
-from dataclasses import dataclass, replace
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -16,6 +16,7 @@ from bayesrun.inputs.prepare import prepare
 from bayesrun.inputs.sources import read_data
 from bayesrun.numeric.data_block import bind_with_data_block
 from bayesrun.problem.problem import Problem
+from bayesrun.results.draws import Draws
 from bayesrun.spec.expressions import Call, Expr, Number, Ref, map_children, names_in
 from bayesrun.spec.statements import Definition, Deterministic, Spec, Stochastic, names_read
 from bayesrun.spec.text import expression_text
@@ -23,18 +24,20 @@ from bayesrun.spec.text import expression_text
 
 @dataclass(frozen=True, eq=False)
 class Setting:
-    """`fresh` names the entries of `dataset` that the new data gave."""
+    """`fresh` names the entries of `dataset` that the new data gave. `drawn` is as in `Frozen`."""
 
     spec: Spec
     dataset: Dataset
     fresh: frozenset[str] = frozenset()
+    drawn: Mapping[str, Array] = field(default_factory=dict)
 
 
 def pose_again(
-    problem: Problem, data: Any, outcomes: Collection[str], dropped: Collection[str]
+    problem: Problem, draws: Draws, data: Any, outcomes: Collection[str], dropped: Collection[str]
 ) -> Setting:
     """Without the statements that define `dropped`, or that make the outcomes from other data."""
-    spec, tables = with_fitted_statistics(problem, outcomes)
+    frozen = with_fitted_statistics(problem, outcomes, None if data is None else draws)
+    spec, tables = frozen.spec, frozen.tables
     statements = tuple(each for each in spec.definitions if each.target.name not in dropped)
     spec = replace(spec, statements=statements)
     if data is None:
@@ -54,7 +57,7 @@ def pose_again(
         ready = {n: own for n, own in values.items() if n in needed or n not in outcomes}
         values |= bind_with_data_block(spec, ready, problem.seed).data
         spec = replace(spec, data_block=())
-    return Setting(spec, replace(dataset, values=values), frozenset(fresh))
+    return Setting(spec, replace(dataset, values=values), frozenset(fresh), frozen.drawn)
 
 
 def _with_needed_inputs(spec: Spec, outcomes: Collection[str]) -> tuple[Spec, set[str]]:

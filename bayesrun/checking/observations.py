@@ -34,17 +34,14 @@ class Observations:
     def __init__(self, problem: Problem) -> None:
         self.problem, self.bound = problem, problem.bound
         devices, observed = Devices(problem), self.bound.blocks_with(Role.OBSERVED)
-        self.tricks = devices.tricks
+        self.tricks, self.priors = devices.tricks, devices.priors
         self.constraints = [block for block in observed if block.name in devices.constraints]
-        data = [block for block in observed if block not in self.constraints]
+        data = [block for block in observed if block not in (*self.constraints, *self.priors)]
         records = [block for block in data if devices.is_indicator(block.statement)]
         self.censored, functions = censoring.find_censored(self.bound, records)
         self.functions = [block for block in functions if self._is_uncertain(block)]
         hidden, self.latent = censoring.hidden_blocks(self.bound, self.censored)
         plain = [block for block in data if block not in records]
-        priors = [b for b in plain if b.name in self.tricks and not devices.reads_data(b.statement)]
-        self.priors = priors if len(priors) < len(plain) + len(hidden) else []
-        plain = [block for block in plain if block not in self.priors]
         self.parts = [Part(block, block.name, block.cells) for block in (*plain, *self.functions)]
         self.parts += map(self._censored_part, hidden)
 

@@ -84,7 +84,7 @@ class _Predictor:
         }
         dropped = set(problem.bound.names_with(Role.OBSERVED)) - set(self.outcomes)
         self.dropped = {name for name in dropped if not self._is_read(name)}
-        self.setting = pose_again(problem, data, seen.names, self.dropped)
+        self.setting = pose_again(problem, draws, data, seen.names, self.dropped)
         self.notes = [f"{n} is a zeros or ones trick, which cannot be drawn." for n in seen.tricks]
         self.earlier = self._read_as_data()
         self.last = tuple(n for n in self.outcomes if not any(n in g for g in self.earlier))
@@ -96,6 +96,8 @@ class _Predictor:
         sources = self._sources(bound, {*names, *self.last, *self.hidden})
 
         def fitted(name: str) -> Array:
+            if name in self.setting.drawn:
+                return self.setting.drawn[name]
             check_result_size(name, self.draws.chains * self.draws.draws, len(sources[name]))
             return flat(self.draws, name)[:, np.maximum(sources[name], 0)]
 
@@ -132,7 +134,7 @@ class _Predictor:
         sources = {name: matcher.sources(name) for name in names if name in bound.variables}
         if self.is_new:
             self._review(bound, sources, matcher)
-        return sources
+        return sources | {name: np.arange(own.shape[1]) for name, own in self.setting.drawn.items()}
 
     def _review(self, bound: Bound, sources: Mapping[str, Array], matcher: Matcher) -> None:
         """Refuse unseen groups, and say what is drawn afresh."""

@@ -1,40 +1,70 @@
 """Holding statistics of the data, such as `mean(x)`, at their fitted values."""
 
+import math
 from collections.abc import Collection
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from bayesrun.analysis.blocks import unroll
 from bayesrun.analysis.formulas import Formulas
-from bayesrun.analysis.terms import Fixed
+from bayesrun.analysis.variables import Role, State
 from bayesrun.arrays import Array
+from bayesrun.checking.states import flat
 from bayesrun.problem.problem import Problem
-from bayesrun.spec.expressions import Call, Expr, Number, Ref, Span, map_children, names_in, walk
-from bayesrun.spec.statements import Definition, Loop, Spec
+from bayesrun.results.draws import Draws
+from bayesrun.spec.expressions import (
+    Call,
+    Expr,
+    Law,
+    Number,
+    Ref,
+    Span,
+    map_children,
+    names_in,
+    walk,
+)
+from bayesrun.spec.statements import Definition, Loop, Spec, Stochastic
 
 _REDUCTIONS = {"mean", "sd", "sum", "prod", "min", "max", "inprod"}
+_ANY_LAW = Law("dnorm", (Number(0), Number(1)))  # of a variable whose values are supplied
+
+
+@dataclass(frozen=True, eq=False)
+class Frozen:
+    """`spec` reads `tables` as data. Its variables in `drawn` take those (draws, cells) values."""
+
+    spec: Spec
+    tables: dict[str, Array]
+    drawn: dict[str, Array]
 
 
 def with_fitted_statistics(
-    problem: Problem, outcomes: Collection[str]
-) -> tuple[Spec, dict[str, Array]]:
-    """The spec with numbers in place of statistics, and the tables that it now reads.
+    problem: Problem, outcomes: Collection[str], draws: Draws | None = None
+) -> Frozen:
+    """The spec with fitted values in place of statistics.
 
-    A statistic reduces an array of data. One taken within a row, such as `sum(x[i, ])`, belongs to
-    that row, and one that sets a size, such as `max(group)`, to the new data. A size that stands
-    beside a statistic is part of it, as in `sum(x) / N`.
+    A statistic reduces an array of data, or is its baseline, as in `x[i] - x[1]`. One taken within
+    a row, such as `sum(x[i, ])`, belongs to that row, and one that sets a size, such as
+    `max(group)`, to the new data. A size that stands beside a statistic is part of it, as in
+    `sum(x) / N`. With `draws`, a statistic on which an outcome rests may also be of unknowns: of
+    imputed values, or of effects, as in `a[j] - mean(a)`.
     """
-    spec, freezer = problem.spec, _Freezer(problem, outcomes)
+    spec, freezer = problem.spec, _Freezer(problem, outcomes, draws)
     data_block = tuple(map(freezer.statement, spec.data_block))
-    statements = tuple(map(freezer.statement, spec.definitions))
-    return replace(spec, data_block=data_block, statements=statements), freezer.tables
+    statements = (*map(freezer.statement, spec.definitions), *freezer.stand_ins)
+    spec = replace(spec, data_block=data_block, statements=statements)
+    return Frozen(spec, freezer.tables, freezer.drawn)
 
 
 class _Freezer:
-    def __init__(self, problem: Problem, outcomes: Collection[str]) -> None:
-        self.variables = problem.bound.variables
+    def __init__(self, problem: Problem, outcomes: Collection[str], draws: Draws | None) -> None:
+        self.variables, self.outcomes, self.draws = problem.bound.variables, outcomes, draws
         self.tables: dict[str, Array] = {}
+        self.drawn: dict[str, Array] = {}
+        self.stand_ins: list[Stochastic] = []
+        self.feeding = {b.name for b in problem.bound.blocks if b.needed and draws is not None}
+        self.effects = set(problem.bound.names_with(Role.FREE)) - set(outcomes)
         every = (*problem.spec.data_block, *problem.spec.definitions)
         self.formulas = Formulas(every)
         self.rows = [s.loops[0].over for s in every if s.target.name in outcomes and s.loops]
@@ -78,11 +108,14 @@ class _Freezer:
         return {loop.counter for loop in statement.loops if over_rows(loop)}
 
     def _is_statistic(self, expr: Expr, statement: Definition) -> bool:
+        if isinstance(expr, Ref):
+            return self._is_baseline(expr, statement)
         if not (isinstance(expr, Call) and expr.function in _REDUCTIONS):
             return False
         names = set(names_in(expr))
         arrays = names - {loop.counter for loop in statement.loops}
-        if names & self._row_counters(statement) or not all(map(self._is_data, arrays)):
+        of_data = all(map(self._is_data, arrays)) and not names & self._row_counters(statement)
+        if not (of_data or self._centres_effects(expr, statement)):
             return False
         return any(
             any(isinstance(index, Span) for index in part.indices)
@@ -90,6 +123,25 @@ class _Freezer:
             for part in walk(expr)
             if isinstance(part, Ref)
         )
+
+    def _is_baseline(self, ref: Ref, statement: Definition) -> bool:
+        """One element of a predictor, in a statement that runs over all of them."""
+        counters = {loop.counter for loop in statement.loops}
+        if not ref.indices or ref.name in self.outcomes or not self._is_data(ref.name):
+            return False
+        if counters.intersection(names_in(ref)) or any(isinstance(i, Span) for i in ref.indices):
+            return False
+        others = (e for e in walk(*statement.inputs) if isinstance(e, Ref) and e.name == ref.name)
+        return bool(self._row_counters(statement).intersection(names_in(*others)))
+
+    def _centres_effects(self, call: Call, statement: Definition) -> bool:
+        """As in `a[j] - mean(a)`: a whole array of parameters."""
+        subject, counters = call.args[0], {loop.counter for loop in statement.loops}
+        if call.function not in ("mean", "sd", "sum") or not isinstance(subject, Ref):
+            return False
+        if subject.name not in self.effects - {statement.target.name}:
+            return False
+        return statement.target.name in self.feeding and counters.isdisjoint(names_in(call))
 
     def _is_size(self, expr: Expr) -> bool:
         match expr:
@@ -104,16 +156,37 @@ class _Freezer:
         scope = unroll(statement, self.variables)
         if not len(scope):
             return expr
-        scope = scope if counters else scope.take(np.arange(1))
+        if counters:  # one row for each of their values will do
+            keys = np.stack([scope.counters[counter] for counter in counters])
+            scope = scope.take(np.sort(np.unique(keys, axis=1, return_index=True)[1]))
+        else:
+            scope = scope.take(np.arange(1))
         groups = list(scope.in_groups(lambda rows: rows.term(expr)))
-        values = [(rows, t.value) for rows, t in groups if isinstance(t, Fixed) and not t.shape]
-        if len(values) < len(groups) or any(scope.counters[c].min() < 1 for c in counters):
+        reads = {name for _, term in groups for name, _ in term.reads()}
+        if any(t.shape for _, t in groups) or any(scope.counters[c].min() < 1 for c in counters):
             return expr
-        if not counters:
-            return Number(float(values[0][1][0]))
-        table = np.full([scope.counters[counter].max() for counter in counters], np.nan)
-        for rows, value in values:
-            table[tuple(rows.counters[counter] - 1 for counter in counters)] = value
-        name = f"{statement.target.name}.fitted.{len(self.tables) + 1}"
-        self.tables[name] = table
-        return Ref(name, tuple(map(Ref, counters)))
+        state = State({})
+        if reads:
+            if self.draws is None or statement.target.name not in self.feeding:
+                return expr
+            state = State({}, self.draws.chains * self.draws.draws)
+            state.update({name: flat(self.draws, name) for name in reads})
+        shape = [int(scope.counters[counter].max()) for counter in counters]
+        table = np.full((state.draws, math.prod(shape)), np.nan)
+        for rows, term in groups:
+            cells = np.ravel_multi_index(
+                [rows.counters[c] - 1 for c in counters] or [[0]], shape or 1
+            )
+            table[:, cells] = term.evaluate(state)
+        if not reads and not counters:
+            return Number(float(table[0, 0]))
+        name = f"{statement.target.name}.fitted.{len(self.tables) + len(self.drawn) + 1}"
+        ref = Ref(name, tuple(map(Ref, counters)))
+        if reads:
+            ranges = (Span(Number(1), Number(extent)) for extent in shape)
+            loops = tuple(map(Loop, counters, ranges))
+            self.stand_ins.append(Stochastic(ref, _ANY_LAW, loops=loops, place=statement.place))
+            self.drawn[name] = table
+        else:
+            self.tables[name] = table.reshape(shape)
+        return ref

@@ -104,9 +104,9 @@ class Grid:
         first = self._spaces[0]
         if any(b.law and b.law.distribution.name == "dflat" for b in first.bound.blocks):
             raise ModelError("A model with an improper prior has no evidence.\nMake it proper.")
-        if not first.constraints:
+        if not first.is_reshaped:
             return self._log_mass()
-        prior = copy.copy(first)  # constraints cut it down, and it must add up to 1 again
+        prior = copy.copy(first)  # it must be made to add up to 1
         prior.observed = []
         return self._log_mass() - Grid([prior], self._coarse_points)._log_mass()
 
@@ -131,7 +131,8 @@ class Grid:
         first, old = self._spaces[0].problem, self.space.problem
         outcomes = Devices(old).outcomes
         rest = {name: values for name, values in old.dataset.values.items() if name not in outcomes}
-        spec, tables = with_fitted_statistics(first, outcomes)  # or the parameters change meaning
+        frozen = with_fitted_statistics(first, outcomes)  # or the parameters change meaning
+        spec, tables = frozen.spec, frozen.tables
         dataset = prepare(spec, data, like=replace(old.dataset, values=rest | tables))
         problem = Problem.of(spec, replace(dataset, values={**dataset.values, **tables}), old.seed)
         problem.require_observations()

@@ -10,7 +10,7 @@ import numpy as np
 from scipy.special import logsumexp
 
 from bayesrun.arrays import Array
-from bayesrun.direct.locate import Region
+from bayesrun.direct.locate import Hill, Region
 from bayesrun.direct.space import LogDensity, Space
 from bayesrun.errors import ModelError
 
@@ -58,14 +58,20 @@ def log_integral(
 def _trapezoid(
     space: Space, log_density: LogDensity, region: Region, combinations: Array, size: int
 ) -> float:
-    smooth = ~space.discrete
-    axes = np.linalg.qr(region.axes[smooth].T, mode="r").T
+    """Each hill has a rule of its own, which counts its share of the density."""
+    smooth, found = ~space.discrete, []
+    hills = [Hill(h.centre[smooth], np.linalg.qr(h.axes[smooth].T, "r").T) for h in region.hills]
     line, step = np.linspace(-_REACH, _REACH, size, retstep=True)
-    nodes = product([line] * len(axes))
-    free = np.zeros((len(nodes), space.size))
-    free[:, smooth] = region.centre[smooth] + np.sinh(nodes) @ axes.T
-    volumes = (np.log(step * np.cosh(nodes)) + space.log_jacobian(free)[:, smooth]).sum(1)
-    points = np.repeat(space.natural(free)[:, None], len(combinations), axis=1)
-    points[..., space.discrete] = combinations
-    terms = log_density(points.reshape(-1, space.size)).reshape(len(nodes), -1) + volumes[:, None]
-    return float(logsumexp(terms[np.isfinite(terms)]) + np.linalg.slogdet(axes)[1])
+    nodes = product([line] * int(smooth.sum()))
+    for hill in hills:
+        free = np.zeros((len(nodes), space.size))
+        free[:, smooth] = hill.centre + np.sinh(nodes) @ hill.axes.T
+        volumes = (np.log(step * np.cosh(nodes)) + space.log_jacobian(free)[:, smooth]).sum(1)
+        if len(hills) > 1:
+            heights = [each.log_height(free[:, smooth]) for each in hills]
+            volumes += hill.log_height(free[:, smooth]) - logsumexp(heights, axis=0)
+        points = np.repeat(space.natural(free)[:, None], len(combinations), axis=1)
+        points[..., space.discrete] = combinations
+        terms = log_density(points.reshape(-1, space.size)).reshape(len(nodes), -1).T + volumes
+        found.append(logsumexp(terms[np.isfinite(terms)]) + np.linalg.slogdet(hill.axes)[1])
+    return float(logsumexp(found))

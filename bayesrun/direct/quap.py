@@ -147,7 +147,7 @@ def _peaks(space: Space) -> list[Peak]:
     starts = starting_values(space.bound, [{}] * _STARTS, (0,))
     peaks = [climb(height, space.unbounded(space.points(start))[0]) for start in starts]
     if all(peak.trouble for peak in peaks) and any(peak.trouble == "wall" for peak in peaks):
-        inside = locate(space, space.log_density).centre  # a climb can jam against a constraint
+        inside = locate(space, space.log_density).hills[0].centre  # a climb can jam at a wall
         if np.isfinite(height(inside[None])[0]):
             peaks.append(climb(height, inside))
     return sorted(peaks, key=lambda peak: 1e-6 * bool(peak.trouble) - peak.height)

@@ -45,10 +45,11 @@ class Space:
         self.problem, self.bound = problem, problem.bound
         self._inverted = reciprocals(problem)
         self._free = self.bound.blocks_with(Role.FREE)
-        constraints = Devices(problem).constraints
-        observed = self.bound.blocks_with(Role.OBSERVED)
-        self.constraints = [block for block in observed if block.name in constraints]
-        self.observed = [block for block in observed if block.name not in constraints]
+        devices, observed = Devices(problem), self.bound.blocks_with(Role.OBSERVED)
+        constraints = [block for block in observed if block.name in devices.constraints]
+        self._prior = [*self._free, *constraints, *devices.priors]
+        self.is_reshaped = bool(constraints or devices.priors)
+        self.observed = [block for block in observed if block not in self._prior]
         self._columns: list[tuple[Block, Array, slice]] = []
         self.cells: list[tuple[str, int]] = []
         for block in self._free:
@@ -106,7 +107,7 @@ class Space:
         with np.errstate(all="ignore"):
             parts = [
                 [
-                    total_log_density([*self._free, *self.constraints], state),
+                    total_log_density(self._prior, state),
                     total_log_density(self.observed, state),
                 ]
                 for state in needed_states(self.bound, self.values(points))

@@ -1,6 +1,8 @@
 """Dispersed starting values that have a finite density."""
 
+from collections import Counter
 from collections.abc import Mapping, Sequence
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -8,16 +10,17 @@ import numpy as np
 from bayesrun.analysis.blocks import Block
 from bayesrun.analysis.bound import Bound
 from bayesrun.analysis.laws import LawValues, parameters_of
-from bayesrun.analysis.order import in_order
+from bayesrun.analysis.order import schedule
 from bayesrun.analysis.terms import Apply, Fixed, Read
 from bayesrun.analysis.variables import Role, State
 from bayesrun.arrays import Array
 from bayesrun.catalog import FUNCTIONS
-from bayesrun.numeric.evaluate import chunks, compute, row_log_density, start_state
+from bayesrun.numeric.evaluate import chunks, compute, derive_needed, row_log_density, start_state
 from bayesrun.numeric.repair import Repair
 from bayesrun.numeric.transform import constrain, unconstrain
 
 type Start = dict[str, Array]  # flat cells per variable, NaN where a cell is not free
+type _Step = tuple[Block, Block] | None
 
 # Half-widths, on the unconstrained scale, of the window where a vague prior starts.
 _WIDTHS = (1.5, 0.4, 0.05, 1e-4, 5.0)
@@ -26,6 +29,7 @@ _TAILS = np.array([1e-9, 1e-3, 1e-9, 1e-3])
 # A rate or a probability beyond this, on the log or logit scale, can trap a chain for good.
 _EXTREME = 10.0
 _ABSURD_LOG_DENSITY = -1e12  # of one row; so can this
+_LONG_RECURSION = 300  # steps
 
 
 class _Candidate(NamedTuple):
@@ -33,16 +37,51 @@ class _Candidate(NamedTuple):
     impossible_rows: int
     start: Start
 
+    @property
+    def sound(self) -> bool:
+        return not (self.excess or self.impossible_rows)
+
 
 def starting_values(bound: Bound, given: Sequence[Start], seed: tuple[int, ...]) -> list[Start]:
     """One start per entry of `given`, which holds any values that the user chose."""
-    steps = in_order([b for b in bound.blocks_with(Role.FREE, Role.DERIVED) if b.needed])
+    steps = _Steps(bound)
     scales = _predictor_scales(bound)
     with np.errstate(all="ignore"):
         return [
             _Search(bound, steps, scales, chosen, np.random.default_rng([*seed, chain])).run()
             for chain, chosen in enumerate(given)
         ]
+
+
+class _Steps:
+    """`exact` sets the unknowns parents first. `quick` cuts a long recursion short.
+
+    There, all the rows take the value of the first, and are then set at once given that. A step is
+    a block to propose values for, with the block that takes them. None computes all derived cells.
+    """
+
+    def __init__(self, bound: Bound) -> None:
+        blocks = [block for block in bound.blocks_with(Role.FREE, Role.DERIVED) if block.needed]
+        self._schedule = schedule(blocks)
+        counts = Counter(block for block, _ in self._schedule)
+        self._long = {block: count for block, count in counts.items() if count > _LONG_RECURSION}
+
+    @cached_property
+    def exact(self) -> list[_Step]:
+        return [(part := block.take(rows), part) for block, rows in self._schedule]
+
+    @cached_property
+    def quick(self) -> list[_Step]:
+        steps: list[_Step] = []
+        done: Counter[Block] = Counter()
+        for block, rows in self._schedule if self._long else ():
+            done[block] += 1
+            if block not in self._long or done[block] == 1:
+                part = block.take(rows)
+                steps.append((part, block if block in self._long and block.law else part))
+            elif done[block] == self._long[block]:
+                steps += [None, (block, block), None] if block.law else [None]
+        return steps
 
 
 def _predictor_scales(bound: Bound) -> dict[str, float]:
@@ -67,7 +106,7 @@ class _Search:
     def __init__(
         self,
         bound: Bound,
-        steps: Sequence[Block],
+        steps: _Steps,
         scales: Mapping[str, float],
         chosen: Start,
         rng: np.random.Generator,
@@ -78,10 +117,12 @@ class _Search:
         self.tries = max(2, chunks(bound, len(_TAILS))[0].stop)
 
     def run(self) -> Start:
+        if self.steps.quick and (quick := self._best_candidate(self.steps.quick, _WIDTHS[0])).sound:
+            return quick.start
         flawed = []
         for width in _WIDTHS:
-            candidate = self._best_candidate(width)
-            if not (candidate.excess or candidate.impossible_rows):
+            candidate = self._best_candidate(self.steps.exact, width)
+            if candidate.sound:
                 return candidate.start
             flawed.append(candidate)
         flawed.sort(key=lambda candidate: candidate[:2])
@@ -95,19 +136,14 @@ class _Search:
         variables = self.bound.variables
         return {n: np.where(variables[n].has(Role.FREE), state[n][row], np.nan) for n in self.free}
 
-    def _best_candidate(self, width: float) -> _Candidate:
+    def _best_candidate(self, steps: Sequence[_Step], width: float) -> _Candidate:
         """The best of a few, which keeps chains apart but out of the most absurd corners."""
         state = State(self.bound.variables, self.tries)
-        for step in self.steps:
-            if not step.law:
-                compute(step, state)
-                continue
-            own_width = width / self.scales.get(step.name, 1)
-            values = self._propose(step.law.evaluate(state), len(step), own_width)
-            if step.name in self.chosen:
-                chosen = self.chosen[step.name][step.cells]
-                values = np.where(np.isnan(chosen), values, chosen)
-            state.assign(step.name, step.cells, values)
+        for step in steps:
+            if step is None:
+                derive_needed(self.bound, state)
+            else:
+                self._set(*step, state, width)
         faults, total, excess = np.zeros((3, self.tries))
         for block in self.bound.blocks_with(Role.FREE, Role.OBSERVED):
             rows = row_log_density(block, state)
@@ -118,6 +154,19 @@ class _Search:
             excess = np.maximum(excess, _extremity(block, state) - _EXTREME)
         best = np.lexsort((-total, faults, excess))[0]
         return _Candidate(excess[best], int(faults[best]), self._free_cells(state, best))
+
+    def _set(self, block: Block, target: Block, state: State, width: float) -> None:
+        if not block.law:
+            compute(block, state)
+            return
+        own_width = width / self.scales.get(block.name, 1)
+        values = self._propose(block.law.evaluate(state), len(block), own_width)
+        if target is not block:
+            values = values[:, :1]
+        if block.name in self.chosen:
+            chosen = self.chosen[block.name][target.cells]
+            values = np.where(np.isnan(chosen), values, chosen)
+        state.assign(block.name, target.cells, values)
 
     def _propose(self, law: LawValues, rows: int, width: float) -> Array:
         row, leading = law.distribution, (self.tries, rows)

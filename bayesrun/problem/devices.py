@@ -11,6 +11,7 @@ from functools import cached_property
 
 import numpy as np
 
+from bayesrun.analysis.blocks import Block
 from bayesrun.analysis.formulas import Formulas
 from bayesrun.analysis.values import Values
 from bayesrun.analysis.variables import Role
@@ -68,6 +69,13 @@ class Devices:
         if law.name == "dbern":
             return self._values.is_whole(law.args[0])
         return DISTRIBUTIONS[law.name].observable
+
+    @cached_property
+    def priors(self) -> list[Block]:
+        """The rows of tricks that read no data, unless nothing else is observed."""
+        data = [b for b in self._bound.blocks_with(Role.OBSERVED) if b.name not in self.constraints]
+        found = [b for b in data if b.name in self.tricks and not self.reads_data(b.statement)]
+        return found if len(found) < len(data) else []
 
     def reads_data(self, statement: Statement) -> bool:
         """Whether it rests on an array of data, as a trick that is a likelihood does."""

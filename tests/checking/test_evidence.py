@@ -94,7 +94,7 @@ class Shifted(Rising):
     mu = br.Normal(centre, sd=1).ordered()
 
 
-@pytest.mark.parametrize("door", ["ordered", "shifted", "dinterval", "dbern"])
+@pytest.mark.parametrize("door", ["ordered", "shifted", "dinterval", "dbern", "unnamed"])
 def test_a_constrained_prior_is_normalised(run, door):
     y, centre = np.array([0.5, 1]), np.array([0, door == "shifted"], float)
     text = "for (i in 1:2) { mu[i] ~ dnorm(0, 1)  y[i] ~ dnorm(mu[i], 1) }  one ~ "
@@ -103,9 +103,10 @@ def test_a_constrained_prior_is_normalised(run, door):
         "shifted": Shifted(),
         "dinterval": text + "dinterval(mu[2] - mu[1], 0)",
         "dbern": text + "dbern(step(mu[2] - mu[1]))",
+        "unnamed": text.replace("one", "rises") + "dbern(step(mu[2] - mu[1]))",
     }[door]
     exact = norm.logpdf(y, centre, np.sqrt(2)).sum() + norm.logcdf(np.diff(y + centre)[0] / 2)
-    fit = run(model, {"y": y, "one": 1, "centre": centre})
+    fit = run(model, {"y": y, "one": 1, "rises": 1, "centre": centre})
     assert_evidence(fit, exact - norm.logcdf(centre[1] / np.sqrt(2)))
     assert list(fit.log_likelihood()) == ["y"]
 
@@ -129,6 +130,63 @@ def test_a_mixture_counts_every_labelling(run, centres):
 
     exact = logsumexp([joint(np.array(z)) for z in product((0, 1), repeat=len(y))])
     assert_evidence(run(model, {"y": y, "m": centres}, inits={"mu": [-5, 5]}), exact)
+
+
+def mixture_evidence(y, count):
+    """By brute force, for means N(0, 25), an sd of 1 and flat Dirichlet weights."""
+
+    def joint(z):
+        sizes = np.bincount(z, minlength=count)
+        prior = gammaln(1 + sizes).sum() + gammaln(count) - gammaln(count + len(y))
+        return prior + stats.multivariate_normal(
+            cov=np.eye(len(y)) + 25 * (z[:, None] == z)
+        ).logpdf(y)
+
+    return logsumexp([joint(np.array(z)) for z in product(range(count), repeat=len(y))])
+
+
+@pytest.mark.parametrize(
+    "rows",
+    [
+        "z[i] ~ dbern(w)  y[i] ~ dnorm(ifelse(z[i], fast, slow), 1)",
+        "z[i] ~ dbern(w)  y[i] ~ dnorm(z[i] * fast + (1 - z[i]) * slow, 1)",
+        "ones[i] ~ dbern(w * dnorm(y[i], fast, 1) + (1 - w) * dnorm(y[i], slow, 1))",
+    ],
+)
+def test_components_may_be_variables_of_their_own(run, rows):
+    y = np.array([-5.2, -4.1, -4.8, 5.1, 4.4, 5.9, 5.0])
+    model = "w ~ dbeta(1, 1)  fast ~ dnorm(0, 1 / 25)  slow ~ dnorm(0, 1 / 25)"
+    model += f" other ~ dnorm(0, 1)  x ~ dnorm(other, 1)  for (i in 1:7) {{ {rows} }}"
+    fit = run(model, {"y": y, "x": 0, "ones": np.ones(7)}, inits={"fast": -5, "slow": 5})
+    assert_evidence(fit, mixture_evidence(y, 2) + norm.logpdf(0, 0, np.sqrt(2)))
+
+
+def test_three_separate_components_with_an_array_of_weights(run):
+    y = np.array([-9.2, -8.1, 0.2, -0.3, 8.4, 9.9])
+    model = """a ~ dnorm(0, 1 / 25)  b ~ dnorm(0, 1 / 25)  c ~ dnorm(0, 1 / 25)  mu <- c(a, b, c)
+      w[1:3] ~ ddirch(c(1, 1, 1))  for (i in 1:6) { z[i] ~ dcat(w)  y[i] ~ dnorm(mu[z[i]], 1) }"""
+    assert_evidence(run(model, {"y": y}, inits={"a": -9, "b": 0, "c": 9}), mixture_evidence(y, 3))
+
+
+@pytest.mark.parametrize("centre", [0, 0.3])
+def test_a_sign_that_the_data_cannot_see_counts_twice(run, centre):
+    model = "s ~ dnorm(m, 1)  for (i in 1:N) { y[i] ~ dnorm(s^2, 4) }"
+    fit = run(model, {"y": Y + 3, "m": centre}, inits={"s": 2})
+    exact = log_integral(lambda s: norm.pdf(s, centre) * norm.pdf(Y + 3, s**2, 0.5).prod(), -3, 3)
+    assert_evidence(fit, exact)
+
+
+def test_loadings_and_scores_change_sign_together(run):
+    y = np.c_[3 * Y, -2 * Y]
+    model = """for (j in 1:2) { load[j] ~ dnorm(0, 1) }
+      for (i in 1:6) { f[i] ~ dnorm(0, 1)
+        for (j in 1:2) { y[i, j] ~ dnorm(load[j] * f[i], 1) } }"""
+    line, step = np.linspace(-7, 7, 281, retstep=True)
+    loads = np.stack(np.meshgrid(line, line), -1).reshape(-1, 2)
+    size = 1 + (loads**2).sum(1)
+    logs = ((loads @ y.T) ** 2).sum(1) / size / 2 - 3 * np.log(size) + norm.logpdf(loads).sum(1)
+    exact = logsumexp(logs) + norm.logpdf(y).sum() + 2 * np.log(step)
+    assert_evidence(run(model, {"y": y}, inits={"load": [2, -1], "f": Y}), exact)
 
 
 def test_vague_gammas(run):

@@ -119,8 +119,9 @@ def test_tricks_and_constraints(run):
     assert "constant" in fit.waic().warnings[0]
 
 
-def test_an_integral_is_refused(run):
-    model = "mu ~ dnorm(0, 1) for (i in 1:2) { e[i] ~ dnorm(0, 1) y[i] ~ dinterval(mu + e[i], 0) }"
+@pytest.mark.parametrize("law", ["dinterval(mu + e[i], 0)", "dbern(step(mu + e[i]))"])
+def test_an_integral_is_refused(run, law):
+    model = f"mu ~ dnorm(0, 1) for (i in 1:2) {{ e[i] ~ dnorm(0, 1) y[i] ~ {law} }}"
     with pytest.raises(br.ModelError, match="integral"):
         run(model, {"y": [0, 1]}).loo()
 

@@ -109,6 +109,36 @@ def test_a_data_block_that_standardises(run):
     assert_standard_normal(fit.predict()["zy"] - fit["mu"])
 
 
+def test_the_mean_of_a_predictor_with_gaps_is_kept_draw_by_draw(run):
+    model = """b ~ dnorm(0, 1)  for (i in 1:N) { x[i] ~ dnorm(5, 0.1)
+               mu[i] <- b * (x[i] - mean(x))  y[i] ~ dnorm(mu[i], 1) }"""
+    fit = run(model, {"x": np.where(X == 4, np.nan, X), "y": Y})
+    exact = fit["b"][..., None] * ([20, 30] - fit["x"].mean(-1, keepdims=True))
+    assert_allclose(fit.predict({"x": [20, 30]})["mu"], exact)
+
+
+def test_a_baseline_is_kept(run):
+    model = """b ~ dnorm(0, 1)
+      for (i in 1:N) { mu[i] <- b * (x[i] - x[1]) / (x[N] - x[1])  y[i] ~ dnorm(mu[i], 1) }"""
+    fit = run(model, {"x": X, "y": Y})
+    assert_allclose(fit.predict({"x": [19, 28]})["mu"], fit["b"][..., None] * [2, 3])
+
+
+class Centred(Groups):
+    effect = Groups.a - np.mean(Groups.a)
+    mu = effect[Groups.g]
+
+
+@pytest.mark.parametrize("door", ["bugs", "python"])
+def test_centred_effects_do_not_move_with_the_new_groups(run, door):
+    model = """for (j in 1:max(g)) { a[j] ~ dnorm(0, 1)  effect[j] <- a[j] - mean(a) }
+               for (i in 1:N) { mu[i] <- effect[g[i]]  y[i] ~ dnorm(mu[i], 1) }"""
+    fit = run(model if door == "bugs" else Centred(), FRAME)
+    for groups in (["a", "b"], ["a", "new"]):
+        predicted = fit.predict({"g": groups, "x": [0, 0]}, new_levels="sample")
+        assert_allclose(predicted["mu"][..., 0], fit["effect"][..., 0])
+
+
 def test_a_modelled_predictor_is_read_from_the_data(run):
     model = PRIORS + "for (i in 1:N) { x[i] ~ dnorm(a, 1)  y[i] ~ dnorm(b * x[i], 1) }"
     fit = run(model, {"x": X, "y": Y})

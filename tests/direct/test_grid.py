@@ -166,3 +166,20 @@ def test_bad_grids_are_refused(bugs, points, message):
     model = bugs("for (i in 1:8) { m[i] ~ dnorm(0, 1)  y[i] ~ dnorm(m[i], 1) }")
     with pytest.raises(br.ModelError, match=message):
         model.grid({"y": np.zeros(8)}, points)
+
+
+@pytest.mark.parametrize("sd", [10, 30, 100])
+def test_separate_narrow_modes_are_all_counted(bugs, sd):
+    model = bugs("m ~ dnorm(0, 1 / sd^2)  for (i in 1:2) { y[i] ~ dt(m, 100, 3) }")
+    m, step = np.linspace(-60, 60, 100_001, retstep=True)
+    height = stats.norm.pdf(m, 0, sd) * stats.t.pdf(-20, 3, m, 0.1) * stats.t.pdf(21, 3, m, 0.1)
+    grid = model.grid({"y": [-20, 21], "sd": sd}, points=4000)
+    assert grid.log_evidence == pytest.approx(np.log(height.sum() * step), abs=1e-4)
+    assert grid.summary()["mean"]["m"] == pytest.approx(m @ height / height.sum(), abs=0.02)
+
+
+def test_a_trick_that_is_a_prior_counts_once(bugs):
+    model = bugs("a ~ dunif(-9, 9)  zero ~ dpois(a^2 / 2 + 1)  y ~ dnorm(a, 1)")
+    first = model.grid({"y": 1, "zero": 0}, points=200)
+    assert first.log_evidence == pytest.approx(stats.norm.logpdf(1, 0, np.sqrt(2)))
+    assert first.update({"y": 5, "zero": 0}).summary()["mean"]["a"] == pytest.approx(2)

@@ -99,6 +99,7 @@ def test_censoring_does_not_inform_the_prior(bugs):
     [
         ("a ~ dunif(-9, 9)  zeros ~ dpois(a^2)", {"zeros": 0}, "ones trick"),
         ("a ~ dunif(0, 9)  z ~ dpois(a - log(a))", {"z": 0}, "ones trick"),
+        ("a ~ dunif(0, 9)  z ~ dpois(a^2 + 1000)", {"z": 0}, "ones trick"),
         ("a ~ dunif(0, 9)  ones ~ dbern(exp(-a))", {"ones": 1}, "ones trick"),
         ("a ~ dnorm(0, 1)  one ~ dinterval(a, 9)", {"one": 1}, "held in only 0"),
         ("n ~ dpois(3)  for (i in 1:n) { y[i] ~ dbern(.5) }", {"n": 2, "y": [0, 1]}, "forwards"),
@@ -122,6 +123,24 @@ def test_a_trick_that_is_the_likelihood_is_set_aside(bugs):
 def test_real_zeros_are_not_a_trick(bugs):
     model = bugs("rate ~ dgamma(2, 1)  y ~ dpois(rate)")
     assert_mean(model.prior({"y": 0}, seed=1)["y"], 2)
+
+
+@pytest.mark.parametrize(
+    ("text", "data", "mean"),
+    [
+        ("r ~ dgamma(2, 1)  zero_days ~ dpois(3 * r)", {"zero_days": 0}, 6),
+        ("a ~ dexp(1)  b ~ dexp(1)  won ~ dbern(a / (a + b))", {"won": 1}, 0.5),
+        (
+            "t ~ dexp(1)  late ~ dinterval(t, 1)  over ~ dinterval(t, 2)",
+            {"late": 1, "over": 0},
+            1 / np.e,
+        ),
+    ],
+)
+def test_outcomes_that_resemble_devices_are_drawn(bugs, text, data, mean):
+    prior = bugs(text).prior(data, seed=1)
+    assert prior.outcomes == tuple(data)
+    assert_mean(prior[prior.outcomes[0]], mean)
 
 
 def test_a_simulation_is_data_with_its_labels():

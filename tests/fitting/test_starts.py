@@ -60,6 +60,16 @@ HARD = {
         "for (i in 1:4) { logit(p[i]) <- a + b * x[i]  y[i] ~ dbern(p[i]) }",
         {"y": [0, 1, 0, 1], "x": [1e5, 2e5, 3e5, 4e5]},
     ),
+    "long walk": (
+        "r ~ dunif(0, 1)  x[1] ~ dnorm(500, 1)  for (t in 2:400) { m[t] <- r * x[t - 1]"
+        "  x[t] ~ dnorm(m[t], 1)  y[t] ~ dnorm(x[t], 1) }",
+        {"y": rng.normal(size=400)},
+    ),
+    "long rise": (
+        "x[1] ~ dexp(1)  for (t in 2:400) { x[t] ~ dunif(x[t - 1], x[t - 1] + 1) }"
+        "y ~ dnorm(x[400], 0.01)",
+        {"y": 200},
+    ),
     "vague hierarchy": (
         "tau ~ dgamma(0.001, 0.001)"
         "for (i in 1:3) { u[i] ~ dnorm(0, tau)  y[i] ~ dpois(exp(u[i])) }",
