@@ -1,7 +1,7 @@
 """Running a plan until its chains converge."""
 
-from collections.abc import Mapping, Sequence
-from contextlib import closing
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -139,7 +139,7 @@ class Run:
         seed = int(np.random.SeedSequence(self.seed).generate_state(1)[0])
         inits = [plan.inits(start) for start in starts]
         job = Job(plan.program, inits, seed, warmup, settings.thin, options, tuning, self.progress)
-        with closing(_open(plan.backend, job)) as sampler:
+        with self._sampler(job) as sampler:
             chains, notes = sampler.draw(draws), []
             while True:
                 segment = plan.read(chains, draws, (*self.seed, 2))
@@ -161,10 +161,19 @@ class Run:
                     values, stats = [chains.values, more.values], [chains.stats, more.stats]
                     draws, chains = draws + taken, Chains(joined_draws(values), joined_draws(stats))
                 taken *= 2
-            for stage, seconds in sampler.timings.items():
-                self.timings[stage] = self.timings.get(stage, 0.0) + seconds
             checkpoint = Checkpoint(plan.last_points(chains), dict(sampler.tuning), options)
         return Outcome(segment, diagnosis, checkpoint, warmup, notes)
+
+    @contextmanager
+    def _sampler(self, job: Job) -> Iterator[Sampler]:
+        """Its time counts even if its draws are thrown away."""
+        sampler = _open(self.plan.backend, job)
+        try:
+            yield sampler
+        finally:
+            sampler.close()
+            for stage, seconds in sampler.timings.items():
+                self.timings[stage] = self.timings.get(stage, 0.0) + seconds
 
     def _would_gain(self, diagnosis: Diagnosis, will_retry: bool) -> bool:
         """Whether more draws of these chains are wanted, and could mend anything."""

@@ -36,11 +36,12 @@ def test_a_normal_posterior_gives_its_covariance_from_few_draws():
     assert metric.mismatch(np.diag(covariance), covariance) == pytest.approx(401**0.5)
 
 
-def test_a_pilot_straightens_a_ridge_and_the_fit_can_go_on():
+def test_a_pilot_straightens_a_ridge_and_the_fit_can_go_on(tmp_path):
     fit = SHAPES.fit(RIDGE, **PILOT)
     assert fit.record.warmup == 100
     assert np.array_equal(fit["x"], SHAPES.fit(RIDGE, **PILOT)["x"])
-    longer = fit.extend(1000)
+    fit.save(tmp_path / "fit.parquet")
+    longer = br.load(tmp_path / "fit.parquet").extend(1000)
     assert all(segment.stats["n_steps"].mean() < 8 for segment in longer.segments)
     table = longer.summary()
     np.testing.assert_array_less(abs(table["mean"] - [500, 0.5]), 4 * table["mcse"])

@@ -18,7 +18,7 @@ EFFECTS = "for (j in 1:5) { e[j] ~ dnorm(0, tau)  for (k in 1:2) { E[j, k] ~ dno
     ("row", "backend"),
     [
         ("real[i] ~ dt(a + b * x[i], tau, 4)", "jags"),
-        ("real[i] ~ dt(a + b * x[i], tau, 4)", "stan"),
+        ("real[i] ~ dt(a + b * (x[i] + 20), tau, 4)", "stan"),
         ("positive[i] ~ dweib(s, exp(a + b * x[i] + inprod(X[i, ], beta)))", "jags"),
         ("positive[i] ~ dweib(s, exp(a + b * x[i] + inprod(X[i, ], beta)))", "stan"),
         ("binary[i] ~ dbern(p[i])  logit(p[i]) <- a + e[g[i]]", "stan"),

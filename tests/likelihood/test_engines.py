@@ -33,7 +33,7 @@ SEVERAL = br.Model.from_jags(f"""model {{
   noise ~ dgamma(2, 2)  rate ~ dgamma(2, 1)  hazard ~ dgamma(2, 1)  chance ~ dbeta(2, 2)
   shares ~ ddirch(c(1, 1, 1))
   for (i in 1:{N}) {{
-    real[i] ~ dnorm(beta[1] + beta[2] * x[i], w[i] / 4)
+    real[i] ~ dnorm(beta[1] + beta[2] * (x[i] + 20), w[i] * 4)
     other[i] ~ dnorm(2, noise)
     count[i] ~ dpois(rate * w[i])
     positive[i] ~ dexp(hazard)
@@ -48,9 +48,9 @@ def test_posteriors_are_the_exact_ones(backend):
     d = {k: COLUMNS[k] for k in ("real", "x", "w", "count", "positive", "choice", "n")}
     fit = SEVERAL.fit(d | {"other": d["real"]}, backend=backend, seed=1)
     assert {"Reduced", "Merged", "Sampled"} <= {note.split()[0] for note in fit.rewrites}
-    design = np.column_stack([np.ones(N), d["x"]])
-    covariance = np.linalg.inv(design.T * d["w"] / 4 @ design + 4 * np.eye(2))
-    mean = covariance @ (design.T @ (d["real"] * d["w"] / 4) + 4)
+    design = np.column_stack([np.ones(N), d["x"] + 20])
+    covariance = np.linalg.inv(design.T * (4 * d["w"]) @ design + 4 * np.eye(2))
+    mean = covariance @ (design.T @ (d["real"] * d["w"] * 4) + 4)
     assert_matches(fit, "beta", mean, np.sqrt(np.diag(covariance)))
     tally = np.bincount(d["choice"])[1:]
     exact = {

@@ -15,6 +15,7 @@ from bayesrun.engines.stan import metric, settings
 # Iterations, and the deepest tree: long trajectories are wasted while the metric is poor.
 _STAGES = ((30, 5), (40, 6), (80, 7), (120, 8), (200, 10), (300, 10))
 _EARLIEST_END = 2
+USUAL_ITERATIONS = sum(iterations for iterations, _ in _STAGES[: _EARLIEST_END + 1])
 _SETTLED = 3.0  # the mismatch between one stage's metric and the next
 _MOST_DENSE = 600  # dimensions
 
@@ -33,7 +34,7 @@ class Stage(NamedTuple):
 def find_metric(
     run: Callable[[Start, dict[str, Any]], Stage], start: Start, data_size: int
 ) -> Array | None:
-    """The inverse metric, or None if it did not settle."""
+    """The inverse metric, or None if the chain never moved."""
     found: Array | None = None
     for number, (iterations, depth) in enumerate(_STAGES):
         arguments = settings.with_metric(found, iterations) | {"max_treedepth": depth}
@@ -46,8 +47,8 @@ def find_metric(
             continue
         may_end = number >= _EARLIEST_END and arrived < iterations // 2
         if may_end and previous is not None and metric.mismatch(found, previous) < _SETTLED:
-            return found
-    return None
+            break
+    return found
 
 
 def _arrival(stage: Stage) -> int:

@@ -11,7 +11,7 @@ from bayesrun.arrays import Array
 from bayesrun.engines import cores, workers
 from bayesrun.engines.job import Chains, Job, PilotError, Program, StartError
 from bayesrun.engines.progress import Bar
-from bayesrun.engines.stan import compiler, messages, settings
+from bayesrun.engines.stan import compiler, messages, pilot, settings
 from bayesrun.engines.stan.dump import data_file
 from bayesrun.errors import EngineError
 
@@ -42,9 +42,9 @@ class StanSampler:
         return self._tuning
 
     def draw(self, draws: int) -> Chains:
-        began = time.perf_counter()
         if self._job.options.get("metric") == settings.PILOT and not self._tuning:
             self._metric = self._fly_pilot()
+        began = time.perf_counter()
         run = self._carry_on(draws) if self._runs else self._run(self._job.inits, draws)
         if not self._tuning:
             metric = self._arguments(self._job.warmup, 0).get("metric", "diag_e")
@@ -58,10 +58,13 @@ class StanSampler:
         """Nothing runs between calls of `draw`, so there is nothing to stop."""
 
     def _fly_pilot(self) -> Array:
-        job = self._job
+        job, began = self._job, time.perf_counter()
         size = sum(np.size(values) for values in job.program.data.values())
         request = self._executable, self._data, dict(job.inits[0]), self._seed, size
-        if not job.warmup or (metric := _call("find_metric", request, job.program)) is None:
+        to_show = pilot.USUAL_ITERATIONS if job.progress else 0
+        metric = _call("find_metric", request, job.program, to_show) if job.warmup else None
+        self.timings["warmup"] += time.perf_counter() - began
+        if metric is None:
             raise PilotError("The pilot chain found no metric.")
         return np.asarray(metric)
 

@@ -109,9 +109,9 @@ def find_metric(
     executable: Path, data: str, start: pilot.Start, seed: int, data_size: int
 ) -> Array | None:
     def stage(start: pilot.Start, arguments: dict[str, Any]) -> pilot.Stage:
-        arguments |= {"seed": seed, "iter_sampling": 2, "refresh": 1000}
+        arguments |= {"seed": seed, "iter_sampling": 2, "refresh": 10}
         arguments |= {"save_warmup": True, "save_diagnostics": True}
-        with tempfile.TemporaryDirectory() as folder:
+        with tempfile.TemporaryDirectory() as folder, contextlib.redirect_stdout(_Console()):
             fit = _run(executable, [dict(start)], arguments | {"output_dir": folder})
             last = {name: values[0, -1] for name, values in _read(fit, ())["tail"].items()}
             lines = Path(fit.diagnostic_files[0]).read_text().splitlines()
@@ -119,8 +119,7 @@ def find_metric(
         points, _, gradients = np.split(table[:, len(_STATS) :], 3, axis=1)
         return pilot.Stage(last, table[:, 0], points, gradients)
 
-    failure = contextlib.suppress(ChainError, np.linalg.LinAlgError)
-    with _folder_with(data), contextlib.redirect_stdout(io.StringIO()), failure:
+    with _folder_with(data), contextlib.suppress(ChainError, np.linalg.LinAlgError):
         return pilot.find_metric(stage, start, data_size)
     return None
 

@@ -26,6 +26,7 @@ _LAWS = {"jags": ("dnorm",), "stan": ("dnorm", "dt", "dlogis")}
 _MOST = {"jags": MOST_ROTATED, "stan": 100}  # coefficients
 # The share of a coefficient's information that the rest may leave it before this is worthwhile.
 _ENTANGLED = {"jags": 0.25, "stan": 0.1}
+_BEYOND_A_METRIC = 0.01  # on Stan, for coefficients alone
 _SINGULAR = 1e-13
 
 
@@ -42,7 +43,8 @@ def rotate_coefficients(bound: Bound, context: Context) -> Rewrite | None:
         chosen = replace(chosen, others=[each for each in single if not whole(Ref(each.name))])
     if _least_share(chosen.precision, []) < _SINGULAR:
         return None
-    if _least_share(chosen.precision, chosen.others) > _ENTANGLED[backend]:
+    limit = _BEYOND_A_METRIC if backend == "stan" and not chosen.others else _ENTANGLED[backend]
+    if _least_share(chosen.precision, chosen.others) > limit:
         return None
     draft = Draft(bound)
     (_shear if backend == "jags" else _whiten)(draft, chosen)
