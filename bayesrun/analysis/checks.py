@@ -1,5 +1,7 @@
 """Faults in the values of the data: those that no value of the unknowns could mend."""
 
+from collections.abc import Iterable
+
 import numpy as np
 
 from bayesrun.analysis.blocks import Block
@@ -9,7 +11,7 @@ from bayesrun.analysis.laws import LawValues, parameters_of
 from bayesrun.analysis.terms import Fixed, fixed_values
 from bayesrun.analysis.variables import State
 from bayesrun.arrays import Array
-from bayesrun.errors import DataError
+from bayesrun.errors import DataError, ModelError
 from bayesrun.spec.expressions import Call, Expr, Number, Ref, Span, walk
 from bayesrun.spec.statements import Stochastic
 
@@ -28,6 +30,14 @@ def check_constants(block: Block) -> None:
     for value in (value for term in block.terms for value in fixed_values(term)):
         if (invalid := _any_in_row(np.isnan(value)[None])).any():
             raise not_a_number(block, int(np.argmax(invalid)))
+
+
+def refuse_improper(blocks: Iterable[Block], so: str = "the model has no evidence") -> None:
+    for block in blocks:
+        if block.law and block.law.distribution.name in ("dflat", "drw1"):
+            problem = f"{block.name} has an improper prior, so {so}."
+            cure = "Give it a proper prior, on a scale that you believe: the result depends on it."
+            raise ModelError(block.scope.place.explain(problem, cure))
 
 
 def not_a_number(block: Block, at: int) -> DataError:

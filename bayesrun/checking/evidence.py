@@ -8,6 +8,7 @@ from functools import partial
 import numpy as np
 
 from bayesrun.analysis.bound import Bound
+from bayesrun.analysis.checks import refuse_improper
 from bayesrun.analysis.variables import Role
 from bayesrun.arrays import Array
 from bayesrun.checking.bridge import bridge
@@ -34,7 +35,6 @@ _MOST_LOST = 0.01  # share of the draws
 _WORST_RHAT = 1.1
 _ROUGH_ERROR, _WORST_ERROR = 0.1, 0.3  # past these, the error itself is underestimated
 _MOST_WIDENINGS = 8
-_IMPROPER = ("dflat", "drw1")
 _STREAM = 11
 
 
@@ -57,7 +57,7 @@ class Evidence:
 
 
 def log_evidence(problem: Problem, draws: Draws, seed: int) -> Evidence:
-    refuse_improper(problem.bound)
+    refuse_improper(problem.bound.blocks_with(Role.FREE))
     seen, rng = Observations(problem), np.random.default_rng([seed, _STREAM])
     with np.errstate(all="ignore"):
         model = _continuous(problem.bound, draws)
@@ -70,14 +70,6 @@ def log_evidence(problem: Problem, draws: Draws, seed: int) -> Evidence:
     if error > _ROUGH_ERROR:
         doubts.append("The estimate is rough, and its error may be understated. Draw more.")
     return Evidence(value - mass, math.hypot(error, mass_error), method, doubts + seen.warnings)
-
-
-def refuse_improper(bound: Bound) -> None:
-    for block in bound.blocks_with(Role.FREE):
-        if block.law and block.law.distribution.name in _IMPROPER:
-            problem = f"{block.name} has an improper prior, so the model has no evidence."
-            cure = "Give it a proper prior, on a scale that you believe: the result depends on it."
-            raise ModelError(block.scope.place.explain(problem, cure))
 
 
 def _cannot(reason: str, cure: str) -> ModelError:

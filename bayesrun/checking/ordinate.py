@@ -9,13 +9,14 @@ from bayesrun.results.mixing import effective_size, split_chains
 
 LEAST_NEAR = 20  # draws, weighted by the kernel
 _NODES, _WEIGHTS = np.polynomial.legendre.leggauss(48)
-_WIDENINGS = (1.0, 1.5, 2.25)
+_NARROWINGS, _WIDENINGS = 0.6 ** np.arange(7), (2.25, 1.5)  # of the usual window
+_AGREEMENT = 2.5  # standard errors
 
 
 def log_ordinate(
     draws: Array, value: float, lower: float, upper: float, bend: Array | float = 0.0
 ) -> tuple[float, float]:
-    """With its standard error, from (chain, draw). NaN if too few draws come near.
+    """With its error, bias included, from (chain, draw). NaN if too few draws come near.
 
     Near the value, the log density is fitted by a parabola (Loader, 1996). That is exact for a
     normal, and needs no correction at a bound. `bend` is a known part of the log density at each
@@ -25,13 +26,36 @@ def log_ordinate(
     width = 1.5 * min(draws.std(), (third - first) / 1.35) * draws.size ** (-1 / 9)
     gaps = [gap for gap in (value - lower, upper - value) if gap > 0]
     width = min(width, max(min(gaps, default=width) / 2, width / 3))  # densities bend near bounds
-    for scale in (width * factor for factor in _WIDENINGS if width > 0):
+
+    def at(factor: float) -> tuple[float, float]:
+        scale = width * factor
         near = (draws - value) / scale
-        if np.exp(-(near**2) / 2).sum() >= LEAST_NEAR:
-            ends = max((lower - value) / scale, -8), min((upper - value) / scale, 8)
-            height, error = _fit(near[np.newaxis].clip(-40, 40), bend, *ends)
-            return height - math.log(scale), error
+        if not np.exp(-(near**2) / 2).sum() >= LEAST_NEAR:
+            return math.nan, math.nan
+        ends = max((lower - value) / scale, -8), min((upper - value) / scale, 8)
+        height, error = _fit(near[np.newaxis].clip(-40, 40), bend, *ends)
+        return height - math.log(scale), error
+
+    for factors in (_NARROWINGS, _WIDENINGS) if width > 0 else ():
+        if found := [each for each in map(at, factors) if not math.isnan(each[0])]:
+            return _least_biased(found) if factors is _NARROWINGS else found[-1]
     return math.nan, math.nan
+
+
+def _least_biased(found: list[tuple[float, float]]) -> tuple[float, float]:
+    """Of estimates by narrowing windows, the first that the later ones bear out (Lepski, 1991).
+
+    If the first is not, bias is at work, so one narrower still is taken, and the move is error.
+    """
+    heights, errors = np.transpose(found)
+    first = next(
+        at
+        for at, height in enumerate(heights)
+        if (np.abs(heights[at:] - height) <= _AGREEMENT * errors[at:]).all()
+    )
+    chosen = min(first + 1, len(found) - 1) if first else 0
+    neighbour = heights[chosen - 1] if chosen else heights[:2][-1]
+    return float(heights[chosen]), math.hypot(errors[chosen], heights[chosen] - neighbour)
 
 
 def log_share(hits: Array) -> tuple[float, float]:

@@ -32,16 +32,19 @@ def matched_observations(problems: Mapping[str, Problem]) -> dict[str, Array]:
 def require_same_values(problems: Mapping[str, Problem]) -> None:
     """The evidence is about all the data at once, whatever their order and grouping."""
     _require_same_inputs(problems)
-    found = {
-        name: np.sort(np.concatenate([v for _, v in _records(Observations(problem)).values()]))
-        for name, problem in problems.items()
-    }
+    found = {name: observed_values(problem) for name, problem in problems.items()}
     (first, wanted), *others = found.items()
     for name, own in others:
         if len(own) != len(wanted):
             raise _different(first, name, f"{len(wanted):,} and {len(own):,} observed values")
         if not np.allclose(own, wanted, rtol=1e-9, atol=0):
             raise _different(first, name, "different observed values")
+
+
+def observed_values(problem: Problem) -> Array:
+    """All that was observed, in rising order."""
+    records = _records(Observations(problem)).values()
+    return np.sort(np.concatenate([[], *(values for _, values in records)])) + 0.0  # no -0
 
 
 type _Records = tuple[Array, Array]  # each observation's number of values, and all those values

@@ -174,10 +174,8 @@ class _Freezer:
         shape = [int(scope.counters[counter].max()) for counter in counters]
         table = np.full((state.draws, math.prod(shape)), np.nan)
         for rows, term in groups:
-            cells = np.ravel_multi_index(
-                [rows.counters[c] - 1 for c in counters] or [[0]], shape or 1
-            )
-            table[:, cells] = term.evaluate(state)
+            at = [rows.counters[counter] - 1 for counter in counters]
+            table[:, np.ravel_multi_index(at, shape) if at else [0]] = term.evaluate(state)
         if not reads and not counters:
             return Number(float(table[0, 0]))
         name = f"{statement.target.name}.fitted.{len(self.tables) + len(self.drawn) + 1}"

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from bayesrun.analysis.checks import refuse_improper
 from bayesrun.analysis.variables import Role
 from bayesrun.arrays import Array
 from bayesrun.checking.statistics import with_fitted_statistics
@@ -102,8 +103,7 @@ class Grid:
     def log_evidence(self) -> float:
         """The log probability of all the data so far. It does not depend on the grid's points."""
         first = self._spaces[0]
-        if any(b.law and b.law.distribution.name == "dflat" for b in first.bound.blocks):
-            raise ModelError("A model with an improper prior has no evidence.\nMake it proper.")
+        refuse_improper(first.bound.blocks_with(Role.FREE))
         if not first.is_reshaped:
             return self._log_mass()
         prior = copy.copy(first)  # it must be made to add up to 1

@@ -7,8 +7,10 @@ from typing import Any
 import numpy as np
 
 from bayesrun.analysis.bound import bind
+from bayesrun.analysis.checks import refuse_improper
 from bayesrun.analysis.variables import Role
 from bayesrun.arrays import Array
+from bayesrun.direct.recording import censored_columns, with_new_gaps
 from bayesrun.direct.simulation import Simulation, as_data
 from bayesrun.direct.values import Flat, check_computed, read_values
 from bayesrun.errors import BayesrunError, ModelError
@@ -63,10 +65,7 @@ class Forward:
 
     def sample(self, draws: int) -> Completion:
         bound, seed = self.problem.bound, self.problem.seed
-        for block in bound.blocks_with(Role.FREE, Role.FORWARD):
-            if block.law and block.law.distribution.name == "dflat":
-                fault = f"{block.name} has an improper prior, so there is nothing to draw from."
-                raise ModelError(block.statement.place.explain(fault, "Give it a proper prior."))
+        refuse_improper(bound.blocks_with(Role.FREE, Role.FORWARD), "there is nothing to draw from")
         free = draw_constrained(bound, self.constraints, draws, np.random.default_rng([seed, 4]))
         return Completion(bound, free.__getitem__, draws, (seed, 5))
 
@@ -127,12 +126,18 @@ def simulate(
         if name not in problem.internal
     }
     outcomes = {name: _recorded(forward, name, drawn[name]) for name in forward.outcomes}
+    outcomes = with_new_gaps(forward.given, problem, drawn, outcomes)
+    columns = dict(outcomes)
+    for statement in (each for each in spec.data_block if each.target.name in outcomes):
+        name = statement.target.name
+        del columns[name]
+        columns |= censored_columns(forward.given, statement, drawn[name])
     truth = {
         name: value if value.ndim else value.item()
         for name, value in drawn.items()
-        if name not in outcomes or not np.array_equal(value, outcomes[name], equal_nan=True)
+        if name not in columns or not np.array_equal(value, columns[name], equal_nan=True)
     }
-    return Simulation(as_data(forward.given, entries, outcomes), truth, tuple(outcomes), seed)
+    return Simulation(as_data(forward.given, entries, columns), truth, tuple(outcomes), seed)
 
 
 def _trick_refusal(statement: Definition) -> ModelError:
@@ -150,11 +155,9 @@ def _refuse_computed_outcomes(forward: Forward) -> None:
         if statement.target.name in forward.tricks:
             raise _trick_refusal(statement)
     for statement in forward.given.spec.data_block:
-        if (name := statement.target.name) in forward.outcomes:
+        if (name := statement.target.name) in forward.outcomes and not forward.given.spec.form:
             fault = f"The outcome {name} is computed from other data, which cannot be made up."
-            cure = "Simulate from the model without its censoring, then censor the result."
-            if not forward.given.spec.form:
-                cure = f"Take {name} out of the data block, or draw it with prior()."
+            cure = f"Take {name} out of the data block, or draw it with prior()."
             raise ModelError(statement.place.explain(fault, cure))
 
 

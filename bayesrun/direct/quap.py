@@ -18,7 +18,7 @@ from bayesrun.errors import ModelError
 from bayesrun.inputs.labels import listed
 from bayesrun.numeric.start import starting_values
 from bayesrun.problem.problem import Problem
-from bayesrun.results.cells import Cells
+from bayesrun.results.cells import Cells, Family
 from bayesrun.results.intervals import check_probability
 from bayesrun.results.summary import Columns
 from bayesrun.spec.statements import Spec
@@ -94,10 +94,15 @@ class Quap(Approximation):
         return notes
 
     def summary(
-        self, family: str | None = None, prob: float = 0.89, interval: str = "eti"
+        self,
+        family: Family = None,
+        prob: float = 0.89,
+        interval: str = "eti",
+        *,
+        indices: bool = False,
     ) -> DataFrame:
         """`mean, sd, lower, upper`: of the normal itself for a parameter, else of the draws."""
-        return super().summary(family, prob, interval)
+        return super().summary(family, prob, interval, indices=indices)
 
     def _summarise(
         self, selection: Sequence[Cells], prob: float = 0.89, interval: str = "eti"

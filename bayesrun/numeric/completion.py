@@ -11,7 +11,7 @@ from bayesrun.analysis.order import ancestry, schedule
 from bayesrun.analysis.variables import Role
 from bayesrun.arrays import Array
 from bayesrun.errors import ModelError
-from bayesrun.numeric.evaluate import chunks, compute, draw, start_state
+from bayesrun.numeric.evaluate import CELLS_PER_STEP, chunks, compute, draw, start_state
 
 type Values = Callable[[str], Array]  # a variable's name to its draws, as (draws, cells)
 
@@ -62,7 +62,8 @@ class Completion:
             return np.broadcast_to(values, (self.draws, variable.size))
         steps = [(n, step) for n, (block, step) in enumerate(self._steps) if block in wanted]
         result = np.empty((self.draws, variable.size))
-        for part in chunks(self.bound, self.draws, _CHUNK_CELLS):
+        cells = max(_CHUNK_CELLS, CELLS_PER_STEP * len(self._steps))
+        for part in chunks(self.bound, self.draws, cells):
             given = {parent: values[part] for parent, values in free.items()}
             state = start_state(self.bound, given, part.stop - part.start)
             for number, step in steps:

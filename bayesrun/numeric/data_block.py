@@ -31,9 +31,9 @@ def _bind_both_blocks(spec: Spec, data: Mapping[str, Array], seed: int) -> Bound
         return bind(spec, data)
     first = bind(Spec(spec.data_block, declarations=spec.declarations), data, allow_undefined=True)
     if first.names_with(Role.FREE):
-        name = first.blocks_with(Role.OBSERVED)[0]
-        problem = f"{name.name} is given in the data, but the data block draws it."
-        raise DataError(name.scope.place.explain(problem, "Leave out one of the two."))
+        given = first.blocks_with(Role.OBSERVED)[0]
+        problem = f"{given.name} is given in the data, but the data block draws it."
+        raise DataError(given.scope.place.explain(problem, "Leave out one of the two."))
     if spec.form is None:
         _refuse_invalid(first)
     sample = forward_sample(first, 1, (seed,))

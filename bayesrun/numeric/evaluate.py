@@ -10,6 +10,7 @@ from bayesrun.analysis.variables import Role, State
 from bayesrun.arrays import Array
 
 CHUNK_CELLS = 2_000_000
+CELLS_PER_STEP = 2000  # with fewer, a long recursion's time goes on starting its steps
 
 
 def start_state(bound: Bound, values: Mapping[str, Array], draws: int) -> State:
@@ -68,7 +69,8 @@ def needed_states(bound: Bound, values: Mapping[str, Array]) -> Iterator[State]:
 
 def states(bound: Bound, values: Mapping[str, Array], count: int) -> Iterator[tuple[slice, State]]:
     """Each of those with its place among the `count` draws."""
-    for part in chunks(bound, count):
+    cells = max(CHUNK_CELLS, CELLS_PER_STEP * len(bound.needed_derived))
+    for part in chunks(bound, count, cells):
         chunk = {name: given[part] for name, given in values.items()}
         yield part, derive_needed(bound, start_state(bound, chunk, part.stop - part.start))
 

@@ -113,10 +113,11 @@ class Devices:
         tested = self._parents([statement]) if self.is_indicator(statement) else set()
         if not tested or tested.intersection(self._observed):
             return False
-        if self._is_written_in(name) or _DEVICE_NAME.fullmatch(name):
-            return True
         others = (s for own in self._laws.values() for s in own if not self.is_indicator(s))
-        return tested <= self._parents(others)
+        idle = tested - self._parents(others)
+        if self._parents(each for own in idle for each in self._laws[own]):
+            return False
+        return not idle or self._is_written_in(name) or bool(_DEVICE_NAME.fullmatch(name))
 
     def _is_trick(self, statement: Stochastic) -> bool:
         name, law = statement.target.name, statement.law

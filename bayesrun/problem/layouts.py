@@ -50,7 +50,7 @@ def _is_discrete(
     """Whether it takes separate values. Data under a continuous law do not, however rounded."""
     if not all(laws.get(name, ())):
         return False
-    computed = values.bound.variables[name].has(Role.DERIVED).any()
+    computed = bool(values.bound.variables[name].has(Role.DERIVED).any())
     return values.is_whole(Ref(name)) or (computed and name not in smooth)
 
 

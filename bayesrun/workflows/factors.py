@@ -7,10 +7,11 @@ import numpy as np
 from scipy.special import logsumexp
 
 from bayesrun.analysis.blocks import Block
+from bayesrun.analysis.checks import refuse_improper
 from bayesrun.analysis.variables import Role, State
 from bayesrun.arrays import Array
 from bayesrun.checking.criteria import unconverged
-from bayesrun.checking.evidence import log_evidence, refuse_improper
+from bayesrun.checking.evidence import log_evidence
 from bayesrun.checking.observations import Observations
 from bayesrun.checking.ordinate import log_ordinate, log_share
 from bayesrun.checking.reach import Reach, numbered
@@ -97,7 +98,7 @@ def savage_dickey(fit: Posterior, name: str, value: float = 0.0) -> BayesFactor:
     if (shape := fit[name].shape[2:]) != ():
         first = ",".join("1" * len(shape))
         raise ModelError(f"{name} has several elements.\nName one, such as {name}[{first}].")
-    refuse_improper(fit.problem.bound)
+    refuse_improper(fit.problem.bound.blocks_with(Role.FREE))
     layout, _ = _locate(fit, name)
     cure = f"Fit the model with {name} fixed, and use bayes_factor."
     if not (isinstance(value, int | float | np.number) and layout.lower <= value <= layout.upper):

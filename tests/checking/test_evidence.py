@@ -6,6 +6,7 @@ from scipy import integrate, stats
 from scipy.special import betaln, gammaln, logsumexp, multigammaln
 
 import bayesrun as br
+from bayesrun.checking.ordinate import log_ordinate
 
 Y = np.array([0.3, -1.2, 0.8, 2.1, 0.1, 1.4])
 COIN = {"k": 7, "N": 24}
@@ -81,6 +82,13 @@ def test_censoring(run):
                for (i in 1:4) { t[i] ~ dexp(rate)  over[i] ~ dinterval(t[i], limit[i]) }"""
     fit = run(model, {"t": [1, np.nan, 0.5, np.nan], "over": [0, 1, 0, 1], "limit": [2, 2, 3, 3]})
     assert_evidence(fit, gammaln(4) - 4 * np.log(7.5))
+
+
+def test_values_between_limits_are_data_whatever_their_records_are_called(run):
+    model = """rate ~ dgamma(2, 1)
+               for (i in 1:2) { t[i] ~ dexp(rate)  ones[i] ~ dinterval(t[i], limits[i, ]) }"""
+    fit = run(model, {"limits": [[0, 1], [2, 3]], "ones": [1, 1]})
+    assert_evidence(fit, np.log(1 / 9 - 2 / 16 + 1 / 25))
 
 
 class Rising(br.Model):
@@ -246,6 +254,16 @@ def test_savage_dickey_at_a_kink_and_at_an_impossible_value(run):
     coin = run("theta ~ dbeta(1, 1)  k ~ dbin(theta, N)", {"k": 1, "N": 24})
     assert br.savage_dickey(coin, "theta", 0).value == 0
     assert "impossible under theta = 0" in repr(br.savage_dickey(coin, "theta", 0))
+
+
+@pytest.mark.parametrize(
+    ("law", "value"), [(stats.lognorm(1), 0.2), (stats.skewnorm(8), 0), (stats.laplace(), 0)]
+)
+def test_a_smoothed_density_is_right_where_it_bends_sharply(law, value):
+    draws = law.rvs((4, 10_000), random_state=1)
+    height, error = log_ordinate(draws, value, -np.inf, np.inf)
+    assert error < 0.06
+    assert height == pytest.approx(law.logpdf(value), abs=4 * error)
 
 
 def test_savage_dickey_with_a_spike_or_a_degenerate_prior(run):

@@ -90,8 +90,40 @@ def test_censoring_does_not_inform_the_prior(bugs):
     ):
         assert_mean(prior["rate"], 1.5)
         assert_mean(prior["t[2]"], 1)
-    with pytest.raises(br.ModelError, match="censor the result"):
-        Survival().simulate(data)
+
+
+class Trial(Model):
+    unit = br.Dim()
+    status = br.Data(unit)
+    m = br.Normal(0, sd=1)
+    t = br.Normal(m, sd=1).over(unit).censored(left=status == 2, right=status == 0).observed("days")
+
+
+def test_simulated_values_are_censored_at_shared_limits():
+    real = {"days": [-1, 0.2, 0.5, 0.1] * 100, "status": [2, 1, 0, 1] * 100}
+    made = Trial().simulate(real, values={"m": 0.3}, seed=1)
+    t = made.truth["t"]
+    assert_mean(t, 0.3)
+    assert np.array_equal(made["days"], t.clip(-1, 0.5))
+    assert np.array_equal(made["status"], np.select([t > 0.5, t <= -1], [0, 2], 1))
+    assert Trial().fit(made, backend="jags", seed=1)["m"].mean() == pytest.approx(0.3, abs=0.2)
+
+
+def test_rows_keep_their_own_limits():
+    real = {"days": [-9, 9, 0, 0], "status": [0, 0, 1, 1]}
+    made = Trial().simulate(real, values={"m": 0}, seed=1)
+    assert list(made["status"]) == [0, 1, 1, 1]
+    assert list(made["days"]) == [-9, *made.truth["t"][1:]]
+    with pytest.raises(br.ModelError, match="censor the result"):  # no row shows an exact status
+        Trial().simulate({"days": [8, 9], "status": [0, 0]}, values={"m": 0})
+
+
+def test_simulated_gaps_follow_the_simulated_records(bugs):
+    model = bugs("for (i in 1:N) { t[i] ~ dexp(1)  over[i] ~ dinterval(t[i], 1) }")
+    made = model.simulate({"t": [0.5, None] * 20, "over": [0, 1] * 20}, seed=1)
+    t = made.truth["t"]
+    assert np.array_equal(made["over"], t > 1)
+    assert np.array_equal(made["t"], np.where(t > 1, np.nan, t), equal_nan=True)
 
 
 @pytest.mark.parametrize(
