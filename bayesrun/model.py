@@ -14,8 +14,8 @@ from bayesrun.spec.statements import Spec
 
 if TYPE_CHECKING:
     from bayesrun.direct.grid import Grid
-    from bayesrun.direct.prior import Simulation
     from bayesrun.direct.quap import Quap
+    from bayesrun.direct.simulation import Simulation
     from bayesrun.fitting.fit import Fit
     from bayesrun.fitting.stan_text import StanText
     from bayesrun.plots.diagram import Diagram
@@ -127,7 +127,7 @@ class Model(PythonForm):
         self, data: Any = None, *, values: Mapping[str, Any] | None = None, seed: int | None = None
     ) -> Simulation:
         """A made-up data set, from parameters given in `values` or drawn from the prior."""
-        from bayesrun.direct.prior import simulate
+        from bayesrun.direct.simulate import simulate
         from bayesrun.inputs.uncensored import for_simulation
 
         return simulate(*for_simulation(spec_of(self), data), values, seed)

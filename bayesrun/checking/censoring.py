@@ -37,20 +37,23 @@ class Censored:
 def log_probability(censored: Sequence[Censored], hidden: Block, state: State) -> Array:
     """Of each row's value lying where its records put it, as (draws, rows)."""
     assert hidden.law
-    lower, upper = intervals(censored, hidden, state)
     law = hidden.law.evaluate(state)
     if law.distribution.log_cdf is None:
         problem = f"{hidden.name} is censored, and {law.distribution.name} has no known cdf."
         raise ModelError(hidden.scope.place.explain(problem, "Use another distribution for it."))
-    if law.distribution.discrete:
-        lower = np.floor(lower) + 1
-    whole: Array | float = 0.0
-    if law.truncation:
-        lower, upper = np.maximum(lower, law.truncation[0]), np.minimum(upper, law.truncation[1])
-        whole = law.log_mass
-    result = LawValues(law.distribution, law.args, (lower, upper)).log_mass - whole
+    whole = law.log_mass if law.truncation else 0.0
+    result = within_limits(law, *intervals(censored, hidden, state)).log_mass - whole
     result = np.where(law.valid & ~np.isnan(result), result, -np.inf)
     return np.broadcast_to(result, (state.draws, len(hidden)))
+
+
+def within_limits(law: LawValues, lower: Array, upper: Array) -> LawValues:
+    """The law of a value that is known to be above `lower` and at most `upper`."""
+    if law.distribution.discrete:
+        lower = np.floor(lower) + 1
+    if law.truncation:
+        lower, upper = np.maximum(lower, law.truncation[0]), np.minimum(upper, law.truncation[1])
+    return LawValues(law.distribution, law.args, (lower, upper))
 
 
 def find_censored(bound: Bound, records: Sequence[Block]) -> tuple[list[Censored], list[Block]]:

@@ -15,7 +15,8 @@ class Approximation(Posterior):
         self._problem, self.seed = space.problem, seed
         problem, draws = space.problem, len(points)
         with np.errstate(all="ignore"):
-            values = Completion(space.bound, space.values(points).__getitem__, draws, (seed, 3))
+            free = space.with_hidden(points, np.random.default_rng([seed, 8]))
+        values = Completion(space.bound, free.__getitem__, draws, (seed, 3))
 
         def fetch(name: str) -> Array:
             return values(name).reshape(1, draws, *problem.layouts[name].shape)

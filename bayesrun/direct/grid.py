@@ -107,7 +107,7 @@ class Grid:
         if not first.is_reshaped:
             return self._log_mass()
         prior = copy.copy(first)  # it must be made to add up to 1
-        prior.observed = []
+        prior.observed, prior.hidden = [], []
         return self._log_mass() - Grid([prior], self._coarse_points)._log_mass()
 
     @property

@@ -1,6 +1,5 @@
-"""Running a model forwards: draws from its prior, and made-up data."""
+"""Running a model forwards: draws from its prior."""
 
-from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -10,13 +9,10 @@ from bayesrun.analysis.bound import bind
 from bayesrun.analysis.checks import refuse_improper
 from bayesrun.analysis.variables import Role
 from bayesrun.arrays import Array
-from bayesrun.direct.recording import censored_columns, with_new_gaps
-from bayesrun.direct.simulation import Simulation, as_data
-from bayesrun.direct.values import Flat, check_computed, read_values
+from bayesrun.direct.values import Flat
 from bayesrun.errors import BayesrunError, ModelError
 from bayesrun.fitting.settings import Settings
 from bayesrun.inputs.labels import listed
-from bayesrun.inputs.sources import read_data
 from bayesrun.numeric.ancestral import draw_constrained
 from bayesrun.numeric.completion import Completion
 from bayesrun.problem.derive import ModelDraws
@@ -24,8 +20,6 @@ from bayesrun.problem.devices import Devices
 from bayesrun.problem.problem import Problem
 from bayesrun.results.datatree import Groups, Labelled
 from bayesrun.spec.statements import Definition, Spec
-
-__all__ = ["Prior", "Simulation", "prior", "simulate"]
 
 
 def checked(draws: int, seed: int | None) -> tuple[int, int]:
@@ -45,7 +39,7 @@ class Forward:
         rivals = set(bound.names_with(Role.OBSERVED, Role.FORWARD)) - set(self.constraints)
         for statement in (each for each in spec.definitions if each.target.name in self.tricks):
             if len(rivals) > 1 or not devices.reads_data(statement):  # it may be part of the prior
-                raise _trick_refusal(statement)
+                raise trick_refusal(statement)
         aside = [name for name in bound.names_with(Role.OBSERVED) if name not in self.constraints]
         variables = (bound.variables[name] for name in aside)
         try:
@@ -107,40 +101,7 @@ def prior(spec: Spec, data: Any, draws: int, seed: int | None) -> Prior:
     return Prior(Forward(spec, data, seed), draws)
 
 
-def simulate(
-    spec: Spec, data: Any, values: Mapping[str, Any] | None, seed: int | None
-) -> Simulation:
-    seed, entries = checked(1, seed)[1], read_data(data)
-    forward = Forward(spec, entries, seed)
-    _refuse_computed_outcomes(forward)
-    problem = forward.problem
-    unknowns = problem.bound.names_with(Role.FREE, Role.FORWARD, Role.DERIVED)
-    fixed, computed = read_values(problem, values) if values is not None else ({}, {})
-    known = {name: problem.bound.variables[name] for name in fixed}
-    forward.set({n: np.where(v.known, v.value, fixed[n]) for n, v in known.items()})
-    sample = forward.sample(1)
-    check_computed(problem, computed, sample)
-    drawn = {
-        name: np.array(sample(name)).reshape(problem.bound.variables[name].shape)
-        for name in unknowns
-        if name not in problem.internal
-    }
-    outcomes = {name: _recorded(forward, name, drawn[name]) for name in forward.outcomes}
-    outcomes = with_new_gaps(forward.given, problem, drawn, outcomes)
-    columns = dict(outcomes)
-    for statement in (each for each in spec.data_block if each.target.name in outcomes):
-        name = statement.target.name
-        del columns[name]
-        columns |= censored_columns(forward.given, statement, drawn[name])
-    truth = {
-        name: value if value.ndim else value.item()
-        for name, value in drawn.items()
-        if name not in columns or not np.array_equal(value, columns[name], equal_nan=True)
-    }
-    return Simulation(as_data(forward.given, entries, columns), truth, tuple(outcomes), seed)
-
-
-def _trick_refusal(statement: Definition) -> ModelError:
+def trick_refusal(statement: Definition) -> ModelError:
     name = statement.target.name
     fault = f"{name} looks like the zeros or ones trick, whose density cannot be drawn from."
     cure = (
@@ -148,32 +109,3 @@ def _trick_refusal(statement: Definition) -> ModelError:
         "with ~, or sample a prior that uses the trick by fit() with the real outcomes left out."
     )
     return ModelError(statement.place.explain(fault, cure))
-
-
-def _refuse_computed_outcomes(forward: Forward) -> None:
-    for statement in forward.given.spec.definitions:
-        if statement.target.name in forward.tricks:
-            raise _trick_refusal(statement)
-    for statement in forward.given.spec.data_block:
-        if (name := statement.target.name) in forward.outcomes and not forward.given.spec.form:
-            fault = f"The outcome {name} is computed from other data, which cannot be made up."
-            cure = f"Take {name} out of the data block, or draw it with prior()."
-            raise ModelError(statement.place.explain(fault, cure))
-
-
-def _recorded(forward: Forward, name: str, drawn: Array) -> Array:
-    """The outcome as data, with the gaps that the real data have."""
-    variable = forward.given.bound.variables[name]
-    wanted = variable.has(Role.OBSERVED)
-    if not wanted.any():
-        wanted = variable.has(Role.FREE, Role.FORWARD)
-    if (invalid := wanted & ~np.isfinite(drawn).ravel()).any():
-        statement = next(s for s in forward.given.spec.definitions if s.target.name == name)
-        fault = (
-            f"{variable.element(int(np.argmax(invalid)))} could not be drawn, as the values drawn "
-            "for its parameters are not valid for its distribution."
-        )
-        cure = "Narrow the priors, or fix the parameters with values=."
-        raise ModelError(statement.place.explain(fault, cure))
-    given = np.ravel(forward.given.bound.data.get(name, np.nan))
-    return np.where(wanted, drawn.ravel(), given).reshape(variable.shape)

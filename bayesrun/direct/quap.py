@@ -73,7 +73,8 @@ class Quap(Approximation):
         )
 
     def _to_show(self) -> list[str]:
-        return self._parameters()
+        hidden = {block.name for block in self._space.hidden}
+        return [name for name in self._parameters() if name not in hidden]
 
     @property
     def covariance(self) -> DataFrame:

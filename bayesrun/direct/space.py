@@ -9,10 +9,11 @@ from bayesrun.analysis.blocks import Block
 from bayesrun.analysis.bound import bind
 from bayesrun.analysis.variables import Role, State
 from bayesrun.arrays import Array
+from bayesrun.checking.censoring import intervals, log_probability, within_limits
+from bayesrun.checking.observations import Observations
 from bayesrun.direct.values import reciprocals
-from bayesrun.numeric.evaluate import needed_states, total_log_density
+from bayesrun.numeric.evaluate import needed_states, states, total_log_density
 from bayesrun.numeric.transform import constrain, log_jacobian, unconstrain
-from bayesrun.problem.devices import Devices
 from bayesrun.problem.problem import Problem
 from bayesrun.spec.expressions import call
 from bayesrun.spec.statements import Factor, Stochastic
@@ -38,17 +39,20 @@ class Space:
     """A column per free cell, on the scale that the user wrote.
 
     The last cell of a simplex and the upper half of a symmetric matrix follow from the rest, and
-    have none. `lower` and `upper` hold whatever the other parameters are.
+    have none. Nor have the `hidden` rows of censored values, which are integrated out. `lower` and
+    `upper` hold whatever the other parameters are.
     """
 
     def __init__(self, problem: Problem) -> None:
         self.problem, self.bound = problem, problem.bound
         self._inverted = reciprocals(problem)
-        self._free = self.bound.blocks_with(Role.FREE)
-        devices, observed = Devices(problem), self.bound.blocks_with(Role.OBSERVED)
-        constraints = [block for block in observed if block.name in devices.constraints]
-        self._prior = [*self._free, *constraints, *devices.priors]
-        self.is_reshaped = bool(constraints or devices.priors)
+        seen = Observations(problem)
+        self._censored, self.hidden = seen.censored, _integrable(seen)
+        self._free = seen.latent if self.hidden else self.bound.blocks_with(Role.FREE)
+        self._prior = [*self._free, *seen.constraints, *seen.priors]
+        self.is_reshaped = bool(seen.constraints or seen.priors)
+        records = {each.record.name for each in seen.censored if self.hidden}
+        observed = (b for b in self.bound.blocks_with(Role.OBSERVED) if b.name not in records)
         self.observed = [block for block in observed if block not in self._prior]
         self._columns: list[tuple[Block, Array, slice]] = []
         self.cells: list[tuple[str, int]] = []
@@ -108,7 +112,7 @@ class Space:
             parts = [
                 [
                     total_log_density(self._prior, state),
-                    total_log_density(self.observed, state),
+                    self.log_likelihood(self.observed, state),
                 ]
                 for state in needed_states(self.bound, self.values(points))
             ]
@@ -117,6 +121,25 @@ class Space:
                 if block.name in self._inverted:
                     prior = log_product(prior, -2 * np.log(points[:, columns]).sum(1))
         return prior, likelihood
+
+    def log_likelihood(self, observed: list[Block], state: State) -> Array:
+        """Of these blocks and of the censored values."""
+        hidden = (log_probability(self._censored, block, state).sum(1) for block in self.hidden)
+        return log_product(total_log_density(observed, state), *hidden)
+
+    def with_hidden(self, points: Array, rng: np.random.Generator) -> dict[str, Array]:
+        """`values`, with a draw of each censored value."""
+        values = self.values(points)
+        for block in self.hidden:
+            assert block.law
+            drawn = np.tile(self.bound.variables[block.name].value, (len(points), 1))
+            drawn = values.get(block.name, drawn)
+            for part, state in states(self.bound, values, len(points)):
+                law = block.law.evaluate(state)
+                law = within_limits(law, *intervals(self._censored, block, state))
+                drawn[part, block.cells] = law.draw(rng, (state.draws, len(block)))
+            values[block.name] = drawn
+        return values
 
     def log_density(self, points: Array) -> Array:
         return log_product(*self.log_parts(points))
@@ -139,6 +162,16 @@ def log_product(*logs: Array) -> Array:
     with np.errstate(invalid="ignore"):
         total = sum(logs[1:], logs[0])
     return np.where(np.isnan(total), -np.inf, total)
+
+
+def _integrable(seen: Observations) -> list[Block]:
+    """The censored rows, if only their records read them, and those say nothing else."""
+    hidden = [part.block for part in seen.parts if part.block.role == Role.FREE]
+    records = {each.record.name for each in seen.censored}
+    read = {n for b in seen.bound.blocks if b.needed and b.name not in records for n, _ in b.reads}
+    known = all(b.law and b.law.distribution.log_cdf and b.name not in read for b in hidden)
+    alone = records.isdisjoint(block.name for block in seen.functions)
+    return hidden if known and alone and seen.latent else []
 
 
 def _own_cells(block: Block) -> Array:

@@ -9,12 +9,14 @@ import numpy as np
 import pandas as pd
 
 from bayesrun.analysis.describe import number_text
+from bayesrun.analysis.variables import State
+from bayesrun.arrays import Array
 from bayesrun.direct.ranges import MAX_POINTS
 from bayesrun.direct.space import log_product
 from bayesrun.direct.tables import grid_table, marginal_curve
 from bayesrun.errors import ModelError, did_you_mean
 from bayesrun.inputs.labels import listed
-from bayesrun.numeric.evaluate import needed_states, row_log_density, total_log_density
+from bayesrun.numeric.evaluate import needed_states, row_log_density
 
 if TYPE_CHECKING:
     from plotnine import ggplot
@@ -23,7 +25,7 @@ if TYPE_CHECKING:
 
 
 class Steps:
-    """Any other outcomes are seen before the first step."""
+    """Any other outcomes, and censored values, are seen before the first step."""
 
     def __init__(self, grid: Grid, outcome: str) -> None:
         space, self._lattice = grid.space, grid.lattice
@@ -39,13 +41,13 @@ class Steps:
                 f"rows, and the limit is {MAX_POINTS:,}.\nUse fewer points or observations."
             )
         others = [block for block in space.observed if block not in blocks]
+
+        def columns(state: State) -> Array:
+            rows = (row_log_density(block, state) for block in blocks)
+            return np.column_stack([space.log_likelihood(others, state), *rows])
+
         with np.errstate(all="ignore"):
-            logs = np.vstack([
-                np.column_stack(
-                    [total_log_density(others, state), *(row_log_density(b, state) for b in blocks)]
-                )
-                for state in needed_states(space.bound, space.values(points))
-            ])  # fmt: skip
+            logs = np.vstack(list(map(columns, needed_states(space.bound, space.values(points)))))
             cells = [row for block in blocks for row in block.flat_cells]
             order = np.argsort([row[0] for row in cells])
             self._likelihoods = logs[:, 1 + order].T

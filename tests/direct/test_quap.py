@@ -77,3 +77,28 @@ GROUPS = "s ~ dexp(1)  for (i in 1:3) { m[i] ~ dnorm(0, s^-2)  y[i] ~ dnorm(m[i]
 def test_what_has_no_normal_approximation_is_refused(bugs, text, y, message):
     with pytest.raises(br.ModelError, match=message):
         bugs(text).quap({"y": y})
+
+
+class Lifetimes(br.Model):
+    unit = br.Dim()
+    over = br.Data(unit)
+    rate = br.Gamma(2, rate=1)
+    t = br.Exponential(rate=rate).over(unit).censored(right=over).observed()
+
+
+@pytest.mark.parametrize("door", ["bugs", "python"])
+def test_censored_values_are_integrated_out(bugs, door):
+    """The posterior is Gamma(4, 7.5)."""
+    model, data = Lifetimes(), {"t": [1, 2, 0.5, 3], "over": [0, 1, 0, 1]}
+    if door == "bugs":
+        rows = "t[i] ~ dexp(rate)  over[i] ~ dinterval(t[i], limit[i])"
+        model = bugs(f"rate ~ dgamma(2, 1)  for (i in 1:4) {{ {rows} }}")
+        data |= {"t": [1, None, 0.5, None], "limit": [2, 2, 3, 3]}
+    quap = model.quap(data, seed=1)
+    assert list(quap.summary().loc["rate"])[:2] == pytest.approx([3 / 7.5, 3**0.5 / 7.5])
+    waits = (quap["t[4]"] - 3) * quap["rate"]
+    assert waits.min() > 0 and waits.mean() == pytest.approx(1, abs=4 / waits.size**0.5)
+    grid = model.grid(data, points=200)
+    assert grid.summary()["mean"].to_dict() == pytest.approx({"rate": 4 / 7.5}, abs=1e-3)
+    assert grid.evidence == pytest.approx(6 / 7.5**4)
+    assert grid.update(data).summary()["mean"]["rate"] == pytest.approx(6 / 14, abs=1e-3)
