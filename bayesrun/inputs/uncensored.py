@@ -21,7 +21,7 @@ def for_simulation(spec: Spec, data: Any) -> tuple[Spec, dict[str, Entry]]:
     spec, flags = _uncensored(spec, entries)
     if flags:
         problem = f"{flags[0].column} says what is censored, so it would not fit made-up outcomes."
-        cure = "Simulate without it, then censor the result."
+        cure = "Give the real outcomes too, so that their limits are used, or simulate without it."
         raise ModelError(flags[0].place.explain(problem, cure))
     return spec, entries
 
