@@ -53,9 +53,8 @@ def block_parents(blocks: Sequence[Block]) -> dict[Block, list[Block]]:
     return parents
 
 
-def ancestry(blocks: Sequence[Block], among: Sequence[Block]) -> set[Block]:
-    """The blocks, and those of `among` that they rest on, directly or through each other."""
-    parents = block_parents(list(dict.fromkeys([*among, *blocks])))
+def ancestry(blocks: Sequence[Block], parents: Mapping[Block, list[Block]]) -> set[Block]:
+    """The blocks, and all that they rest on."""
     found, pending = set(blocks), list(blocks)
     while pending:
         new = [block for block in parents[pending.pop()] if block not in found]

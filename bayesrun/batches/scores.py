@@ -7,10 +7,8 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
-
 from bayesrun.checking.criteria import CRITERIA
-from bayesrun.checking.observations import Observations
+from bayesrun.checking.same_data import observed_values
 from bayesrun.errors import BayesrunError, DataError, ModelError
 from bayesrun.inputs.labels import listed
 from bayesrun.storage.identity import digest
@@ -37,13 +35,11 @@ def score(fit: Fit, name: str) -> Score:
         found = getattr(fit, name)()
     except BayesrunError as error:
         return {"error": str(error)}
-    variables, parts = fit.problem.bound.variables, Observations(fit.problem).parts
-    values = np.concatenate([variables[part.name].value[part.cells].ravel() for part in parts])
     return {
         "elpd": float(found.elpd),
         "p": float(found.p),
         "doubtful": bool(found.warnings),
-        "observed": digest(values.size, np.sort(values[~np.isnan(values)] + 0.0)),
+        "observed": digest(observed_values(fit.problem)),
     }
 
 

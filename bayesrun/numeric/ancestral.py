@@ -7,7 +7,7 @@ import numpy as np
 
 from bayesrun.analysis.blocks import Block
 from bayesrun.analysis.bound import Bound
-from bayesrun.analysis.order import ancestry, in_order
+from bayesrun.analysis.order import ancestry, block_parents, in_order
 from bayesrun.analysis.terms import Fixed, Read
 from bayesrun.analysis.variables import Role, State
 from bayesrun.arrays import Array
@@ -25,7 +25,7 @@ class Ancestral:
     def __init__(self, bound: Bound, readers: Sequence[Block]) -> None:
         self.bound = bound
         unknown = bound.blocks_with(Role.FREE, Role.DERIVED)
-        wanted = ancestry(readers, unknown)
+        wanted = ancestry(readers, block_parents(list(dict.fromkeys([*unknown, *readers]))))
         blocks = [block for block in unknown if block in wanted]
         ordered = bound.spec.form.ordered if bound.spec.form else ()
         self.sorted = [b for b in blocks if b.name in ordered and _is_exchangeable(b)]

@@ -7,7 +7,7 @@ import numpy as np
 
 from bayesrun.analysis.blocks import Block
 from bayesrun.analysis.bound import Bound
-from bayesrun.analysis.order import ancestry, schedule
+from bayesrun.analysis.order import ancestry, block_parents, schedule
 from bayesrun.analysis.variables import Role
 from bayesrun.arrays import Array
 from bayesrun.errors import ModelError
@@ -52,9 +52,13 @@ class Completion:
     def _steps(self) -> list[tuple[Block, Block]]:
         return [(block, block.take(rows)) for block, rows in schedule(self._unknown)]
 
+    @cached_property
+    def _parents(self) -> dict[Block, list[Block]]:
+        return block_parents(self._unknown)
+
     def _complete(self, name: str) -> Array:
         variable = self.bound.variables[name]
-        wanted = ancestry([block for block in self._unknown if block.name == name], self._unknown)
+        wanted = ancestry([block for block in self._unknown if block.name == name], self._parents)
         read = {name, *(parent for block in wanted for parent, _ in block.reads)}
         free = {parent: self.free(parent) for parent in read & self._sampled}
         if not wanted:

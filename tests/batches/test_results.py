@@ -215,3 +215,13 @@ def test_the_command(coin_file, tmp_path, capsys):
     said = capsys.readouterr().err
     for words in ("one of two ways", "Did you mean id", "id[2] in table.csv is blank", "no batch"):
         assert words in said
+
+
+def test_models_that_censor_at_different_limits_do_not_compare():
+    text = """model { r ~ dgamma(2, 1)
+      for (i in 1:3) { t[i] ~ dexp(r)  over[i] ~ dinterval(t[i], LIMIT) } }"""
+    models = {limit: br.Model.from_jags(text.replace("LIMIT", limit)) for limit in "23"}
+    data = {"t": [1, None, 0.5], "over": [0, 1, 0]}
+    batch = br.fit_many(models, [data], backend="jags", criteria="waic", seed=1)
+    with pytest.raises(br.ModelError, match="different values"):
+        batch.compare("waic")
