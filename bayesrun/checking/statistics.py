@@ -65,7 +65,7 @@ class _Freezer:
         self.stand_ins: list[Stochastic] = []
         self.feeding = {b.name for b in problem.bound.blocks if b.needed and draws is not None}
         self.effects = set(problem.bound.names_with(Role.FREE)) - set(outcomes)
-        every = (*problem.spec.data_block, *problem.spec.definitions)
+        self.every = every = (*problem.spec.data_block, *problem.spec.definitions)
         self.formulas = Formulas(every)
         self.rows = [s.loops[0].over for s in every if s.target.name in outcomes and s.loops]
         ranges = [loop.over for each in every for loop in each.loops]
@@ -125,14 +125,20 @@ class _Freezer:
         )
 
     def _is_baseline(self, ref: Ref, statement: Definition) -> bool:
-        """One element of a predictor, in a statement that runs over all of them."""
+        """One element of a predictor, which some statement sets against each of its rows."""
         counters = {loop.counter for loop in statement.loops}
         if not ref.indices or ref.name in self.outcomes or not self._is_data(ref.name):
             return False
         if counters.intersection(names_in(ref)) or any(isinstance(i, Span) for i in ref.indices):
             return False
-        others = (e for e in walk(*statement.inputs) if isinstance(e, Ref) and e.name == ref.name)
-        return bool(self._row_counters(statement).intersection(names_in(*others)))
+        sources, alias = self.formulas.names(Ref(ref.name)), statement.target
+        users = [s for s in self.every if not alias.indices and alias in walk(*s.inputs)]
+        return any(
+            self._row_counters(user).intersection(names_in(part))
+            for user in (statement, *users)
+            for part in walk(*user.inputs)
+            if isinstance(part, Ref) and part.name in sources
+        )
 
     def _centres_effects(self, call: Call, statement: Definition) -> bool:
         """As in `a[j] - mean(a)`: a whole array of parameters."""

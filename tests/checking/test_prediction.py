@@ -124,6 +124,13 @@ def test_a_baseline_is_kept(run):
     assert_allclose(fit.predict({"x": [19, 28]})["mu"], fit["b"][..., None] * [2, 3])
 
 
+def test_a_median_and_a_named_baseline_are_kept(run):
+    model = """b ~ dnorm(0, 1)  s <- sort(x)  middle <- (s[N / 2] + s[N / 2 + 1]) / 2  first <- x[1]
+      for (i in 1:N) { mu[i] <- b * (x[i] - middle) / first  y[i] ~ dnorm(mu[i], 1) }"""
+    fit = run(model, {"x": X, "y": Y})
+    assert_allclose(fit.predict({"x": [5.5, 7.5, 4.5]})["mu"], fit["b"][..., None] * [1, 3, 0])
+
+
 class Centred(Groups):
     effect = Groups.a - np.mean(Groups.a)
     mu = effect[Groups.g]
