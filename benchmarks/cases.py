@@ -24,7 +24,7 @@ def touch() -> Data:
     return {"S": len(rows)} | {name: np.array([int(row[name]) for row in rows]) for name in "kN"}
 
 
-def regression(rows: int = 5000) -> Data:
+def regression(rows: int = 2000) -> Data:
     """Six predictors that are neither centred nor independent."""
     rng = np.random.default_rng(1)
     x = 2 + rng.normal(size=(rows, 6)).cumsum(1) / 2

@@ -13,7 +13,8 @@ import peers
 import psutil
 from cases import CASES, Data
 
-CHAINS, DRAWS, REPEATS = 4, 1000, 2
+CHAINS, DRAWS = 4, 1000
+ENOUGH_SECONDS, MOST_REPEATS = 2, 4
 
 type Draws = Mapping[str, Any]  # each as (chain, draw, ...)
 type Fitter = Callable[[int], Draws]  # from a seed
@@ -111,24 +112,33 @@ def columns(draws: Draws, case: str) -> Any:
     return np.vstack([np.moveaxis(a.reshape(*a.shape[:2], -1), 2, 0) for a in arrays])
 
 
+def least_ess(table: Any) -> float:
+    from arviz_stats.base import array_stats
+
+    return array_stats.ess(table, method="bulk").min()
+
+
 def main(who: str, case: str, rows: str = "") -> None:
     data = CASES[case].data(*[int(rows)] if rows else [])
     fit = PEERS[who](case, data) if who in PEERS else bayesrun(who, case, data)
-    fit(0)
+    began = cpu_seconds()
+    draws = fit(0)
     figures = {"first": cpu_seconds(), "memory": peak_megabytes()}
     from arviz_stats.base import array_stats
 
-    seconds, effective = 0.0, 0.0
-    for seed in range(1, 2 if rows else REPEATS + 1):
-        before = cpu_seconds()
-        table = columns(fit(seed), case)
+    times, effective = [], []
+    if who == "pyjags":  # which has nothing to compile, so that its first fit is like any other
+        times, effective = [figures["first"] - began], [least_ess(columns(draws, case))]
+    while sum(times) < ENOUGH_SECONDS and len(times) < MOST_REPEATS:
+        began = cpu_seconds()
+        table = columns(fit(len(times) + 1), case)
         if who in PEERS:  # bayesrun has made these checks already
             array_stats.rhat(table)
             array_stats.ess(table, method="bulk")
             array_stats.ess(table, method="tail", prob=(0.05, 0.95))
-        seconds += cpu_seconds() - before
-        effective += array_stats.ess(table, method="bulk").min()
-    print(json.dumps(figures | {"again": seconds / seed, "rate": effective / seconds}))
+        times.append(cpu_seconds() - began)
+        effective.append(least_ess(table))
+    print(json.dumps(figures | {"again": np.mean(times), "rate": sum(effective) / sum(times)}))
 
 
 if __name__ == "__main__":

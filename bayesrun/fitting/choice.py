@@ -17,9 +17,11 @@ from bayesrun.fitting.translation import Translation
 from bayesrun.problem.problem import Problem
 
 _STAN_START = 6.0
+_STAN_PER_CHARACTER = 2.5e-3  # of a long program
 _STAN_PER_VALUE = 5e-4  # of its data and its model's cells
 _JAGS_PER_LINK = 5e-3  # from an unknown to a row that depends on it
-_SLOW_MIXING = 4  # how much longer JAGS takes when unknowns depend on unknowns
+# How many times as long a link takes JAGS, mixing included, with a layer of unknowns under others.
+_CONTINUOUS_LAYER, _DISCRETE_LAYER = 4.0, 0.5
 
 
 def choose(problem: Problem, settings: Settings) -> tuple[Translation, str]:
@@ -68,10 +70,16 @@ def _jags_cost(model: Bound) -> float:
         count = np.ones(len(block)) if block.law else behind(block)
         own[block.flat_cells] = count[:, None] / block.flat_cells.shape[1]
     links = total + sum(behind(b).sum() for b in model.blocks_with(Role.FREE, Role.OBSERVED))
-    layered = any(block.reads and len(block) > 1 for block in free)
-    return float(links * _JAGS_PER_LINK * (_SLOW_MIXING if layered else 1))
+    layers = (
+        block.law.distribution for block in free if block.law and block.reads and len(block) > 1
+    )
+    pace = max(
+        (_DISCRETE_LAYER if law.discrete else _CONTINUOUS_LAYER for law in layers), default=1
+    )
+    return float(links * _JAGS_PER_LINK * pace)
 
 
 def _stan_cost(plan: Translation) -> float:
     values = sum(np.size(array) for array in plan.program.data.values())
-    return _STAN_START + _STAN_PER_VALUE * (values + sum(map(len, plan.model.blocks)))
+    compiling = max(_STAN_START, _STAN_PER_CHARACTER * len(plan.program.source))
+    return compiling + _STAN_PER_VALUE * (values + sum(map(len, plan.model.blocks)))
