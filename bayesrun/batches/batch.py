@@ -20,7 +20,7 @@ from bayesrun.fitting.fit import PACKAGE, Fit
 from bayesrun.inputs.labels import listed
 from bayesrun.results.axes import unused_name
 from bayesrun.results.cells import UnknownNameError
-from bayesrun.results.display import counted
+from bayesrun.results.display import counted, spreadsheet_text
 from bayesrun.results.summary import SUMMARY_COLUMNS
 from bayesrun.storage.atomic import replacing
 from bayesrun.storage.fits import load_fit
@@ -209,7 +209,6 @@ def _frame(rows: Rows) -> DataFrame:
 
 
 def _cell(value: Any) -> Any:
-    """A spreadsheet takes text that starts with a quote as text, whatever follows."""
     if isinstance(value, str):
-        return f"'{value}" if value.lstrip().startswith(("=", "+", "-", "@")) else value
+        return spreadsheet_text(value)
     return None if value != value else value

@@ -19,8 +19,9 @@ from bayesrun.fitting.planning import plan_for
 from bayesrun.fitting.posterior import Posterior
 from bayesrun.fitting.sampling import Checkpoint, Run, joined_draws, judge
 from bayesrun.fitting.settings import Settings, shows_progress
-from bayesrun.numeric.completion import Completion
+from bayesrun.numeric.completion import Completion, Values
 from bayesrun.problem.problem import Problem
+from bayesrun.results.cells import Partial
 from bayesrun.results.datatree import Groups, Labelled
 from bayesrun.results.diagnostics import Diagnosis
 
@@ -45,6 +46,11 @@ class Record:
     checkpoint: Checkpoint
 
 
+def _by_chain(parts: Sequence[Array], segments: Sequence[Segment], shape: tuple[int, ...]) -> Array:
+    shaped = [p.reshape(s.chains, s.draws, *shape) for p, s in zip(parts, segments, strict=True)]
+    return shaped[0] if len(shaped) == 1 else np.concatenate(shaped, axis=1)
+
+
 class Fit(Posterior):
     """Posterior draws from an engine, with the verdict on whether to trust them."""
 
@@ -58,11 +64,12 @@ class Fit(Posterior):
         assert settings.seed is not None
         self.subject, self.settings, self.record = subject, settings, record
         self.segments, self.seed = tuple(segments), settings.seed
-        layouts, sources = segments[0].layouts, [segment.parameters for segment in segments]
+        layouts, self._completions = segments[0].layouts, []
+        self._partials: dict[str, Partial] = {}
         if isinstance(subject, Problem):
             shown, variables = subject.default_shown, subject.bound.variables
             own = 3 if record.backend == "jags" else 4  # a random stream for each engine
-            sources = [
+            self._completions = [
                 Completion(
                     subject.bound, s.parameters, s.chains * s.draws, (self.seed, number, own)
                 )
@@ -70,18 +77,27 @@ class Fit(Posterior):
             ]
         else:
             shown, variables = subject.default_shown(layouts), {}
+        sources: Sequence[Values] = self._completions
+        sources = sources or [segment.parameters for segment in segments]
 
         def fetch(name: str) -> Array:
-            parts = [
-                v(name).reshape(settings.chains, s.draws, *layouts[name].shape)
-                for v, s in zip(sources, segments, strict=True)
-            ]
-            return parts[0] if len(parts) == 1 else np.concatenate(parts, axis=1)
+            return _by_chain([values(name) for values in sources], segments, layouts[name].shape)
 
         draws = sum(segment.draws for segment in segments)
         super().__init__(
             layouts, settings.monitor or shown, fetch, settings.chains, draws, variables
         )
+
+    def shown_draws(self, name: str) -> Array | Partial:
+        """A few missing outcomes among many rows do not cost the draws of every row."""
+        shown = self.layouts[name].shown
+        if not self._completions or name in self.derived or 2 * shown.sum() >= shown.size:
+            return self[name]
+        if name not in self._partials:
+            flat = np.flatnonzero(shown)
+            parts = [completion.part(name, flat) for completion in self._completions]
+            self._partials[name] = Partial(flat, _by_chain(parts, self.segments, flat.shape))
+        return self._partials[name]
 
     @property
     def problem(self) -> Problem:

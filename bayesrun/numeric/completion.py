@@ -43,10 +43,15 @@ class Completion:
 
     def __call__(self, name: str) -> Array:
         if name not in self._done:
-            check_result_size(name, self.draws, self.bound.variables[name].size)
-            with np.errstate(all="ignore"):
-                self._done[name] = self._complete(name)
+            self._done[name] = self.part(name, slice(None))
         return self._done[name]
+
+    def part(self, name: str, cells: Array | slice) -> Array:
+        """The same draws, of some cells only."""
+        size = self.bound.variables[name].value[cells].size
+        check_result_size(name, self.draws, size)
+        with np.errstate(all="ignore"):
+            return self._complete(name, cells, size)
 
     @cached_property
     def _steps(self) -> list[tuple[Block, Block]]:
@@ -56,18 +61,17 @@ class Completion:
     def _parents(self) -> dict[Block, list[Block]]:
         return block_parents(self._unknown)
 
-    def _complete(self, name: str) -> Array:
-        variable = self.bound.variables[name]
+    def _complete(self, name: str, cells: Array | slice, size: int) -> Array:
         wanted = ancestry([block for block in self._unknown if block.name == name], self._parents)
         read = {name, *(parent for block in wanted for parent, _ in block.reads)}
         free = {parent: self.free(parent) for parent in read & self._sampled}
         if not wanted:
             values = start_state(self.bound, free, self.draws)[name]
-            return np.broadcast_to(values, (self.draws, variable.size))
+            return np.broadcast_to(values[:, cells], (self.draws, size))
         steps = [(n, step) for n, (block, step) in enumerate(self._steps) if block in wanted]
-        result = np.empty((self.draws, variable.size))
-        cells = max(_CHUNK_CELLS, CELLS_PER_STEP * len(self._steps))
-        for part in chunks(self.bound, self.draws, cells):
+        result = np.empty((self.draws, size))
+        room = max(_CHUNK_CELLS, CELLS_PER_STEP * len(self._steps))
+        for part in chunks(self.bound, self.draws, room):
             given = {parent: values[part] for parent, values in free.items()}
             state = start_state(self.bound, given, part.stop - part.start)
             for number, step in steps:
@@ -76,7 +80,7 @@ class Completion:
                     state.assign(step.name, step.cells, draw(step, state, rng))
                 else:
                     compute(step, state)
-            result[part] = state[name]
+            result[part] = state[name][:, cells]
         return result
 
 

@@ -104,7 +104,7 @@ class Choice:
     ) -> pd.DataFrame:
         """A row per parameter and source, from a function of `(cell, chain, draw)` blocks."""
         return self.frame(
-            tabulate(part.selection, part.source.draws.__getitem__, columns, measure)
+            tabulate(part.selection, part.source.draws.shown_draws, columns, measure)
             | {"Parameter": part.titles, "Model": part.model}
             for part in self.parts
         )

@@ -123,7 +123,7 @@ def _geweke_pieces(chosen: Choice, first: float, last: float) -> Iterator[dict[s
         scores = [
             classic.geweke_scores(block, first, last).ravel()
             for cells in part.selection
-            for block in cells.blocks(draws[cells.layout.name])
+            for block in cells.blocks(draws.shown_draws(cells.layout.name))
         ]
         yield {
             "Parameter": np.repeat(part.titles, len(chains)),

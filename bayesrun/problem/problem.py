@@ -100,7 +100,7 @@ def _observed_share(variable: Variable) -> str:
     if not variable.shape:
         return variable.name
     return f"{variable.name} ({seen:,} given" + (
-        f", {missing:,} missing and imputed)" if missing else ")"
+        f", {missing:,} not given and so drawn)" if missing else ")"
     )
 
 

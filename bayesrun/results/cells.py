@@ -26,6 +26,14 @@ class UnknownNameError(ModelError, KeyError):
 
 
 @dataclass(frozen=True)
+class Partial:
+    """The draws of only some cells of a variable, `(chain, draw, cell)`, for rising `flat`."""
+
+    flat: Array
+    values: Array
+
+
+@dataclass(frozen=True)
 class Cells:
     """Some elements of one variable, by their positions in row-major order."""
 
@@ -63,15 +71,19 @@ class Cells:
         subscripts = zip(*(map(str, part.tolist()) for part in parts), strict=True)
         return list(map(",".join, subscripts))
 
-    def read(self, values: Array) -> Array:
+    def read(self, values: Array | Partial) -> Array:
         """These cells of the variable's draws, as floats `(cell, chain, draw)`."""
+        if isinstance(values, Partial):
+            chosen = values.values[:, :, np.searchsorted(values.flat, self.flat)]
+            return np.ascontiguousarray(np.moveaxis(chosen, 2, 0))
         by_cell = np.moveaxis(values, (0, 1), (-2, -1))
         chosen = by_cell[self.indices()] if self.layout.shape else by_cell[None][self.flat]
         return np.ascontiguousarray(chosen, dtype=float)
 
-    def blocks(self, values: Array) -> Iterator[Array]:
+    def blocks(self, values: Array | Partial) -> Iterator[Array]:
         """As `read`, a few cells at a time."""
-        step = max(BLOCK_VALUES // (values.shape[0] * values.shape[1]), 1)
+        chains, draws = (values.values if isinstance(values, Partial) else values).shape[:2]
+        step = max(BLOCK_VALUES // (chains * draws), 1)
         for start in range(0, len(self), step):
             yield self[start : start + step].read(values)
 

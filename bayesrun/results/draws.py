@@ -13,6 +13,7 @@ from bayesrun.results.axes import plain_axes
 from bayesrun.results.cells import (
     Cells,
     Family,
+    Partial,
     UnknownNameError,
     count_cells,
     find_element,
@@ -82,6 +83,10 @@ class Draws:
         view.flags.writeable = False
         return view
 
+    def shown_draws(self, name: str) -> Array | Partial:
+        """Draws that cover the variable's shown cells, which a subclass may find more cheaply."""
+        return self[name]
+
     def __contains__(self, name: object) -> bool:
         try:
             return name in self.layouts or bool(find_element(self.layouts, str(name)))
@@ -97,7 +102,7 @@ class Draws:
 
     def read(self, selection: Sequence[Cells]) -> Array:
         """The draws of some elements, as `(element, chain, draw)`."""
-        parts = [cells.read(self[cells.layout.name]) for cells in selection]
+        parts = [cells.read(self.shown_draws(cells.layout.name)) for cells in selection]
         return np.concatenate([np.empty((0, self.chains, self.draws)), *parts])
 
     def tidy(self, family: Family = None, *, indices: bool = False) -> "DataFrame":
@@ -147,7 +152,7 @@ class Draws:
 
     def hdi(self, family: Family = None, prob: float = 0.95) -> "DataFrame":
         """`lower` and `upper` of the shortest interval that holds `prob` of the draws."""
-        return _table(hdi_columns(self.select(family), self.__getitem__, prob))
+        return _table(hdi_columns(self.select(family), self.shown_draws, prob))
 
     def rope(
         self, low: float, high: float, family: Family = None, prob: float = 0.95
@@ -157,7 +162,7 @@ class Draws:
         `below`, `inside` and `above` are shares of all draws. `decision` is "accept" if the HDI
         lies inside the region, "reject" if it lies outside, and otherwise "undecided".
         """
-        return _table(rope_columns(self.select(family), self.__getitem__, low, high, prob))
+        return _table(rope_columns(self.select(family), self.shown_draws, low, high, prob))
 
     def to_arviz(self) -> "DataTree":
         """The shown variables, with labelled dimensions, as ArviZ's functions take them."""
@@ -172,7 +177,7 @@ class Draws:
     def _summarise(
         self, selection: Sequence[Cells], prob: float = 0.95, interval: str = "hdi"
     ) -> Columns:
-        return summary_columns(selection, self.__getitem__, prob, interval)
+        return summary_columns(selection, self.shown_draws, prob, interval)
 
     def _arviz_groups(self) -> Groups:
         own = {name: Labelled(self[name], self.layouts[name].axes) for name in self.shown}

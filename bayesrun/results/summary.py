@@ -7,19 +7,20 @@ import numpy as np
 
 from bayesrun.arrays import Array
 from bayesrun.errors import ModelError
-from bayesrun.results.cells import Cells, names_of
+from bayesrun.results.cells import Cells, Partial, names_of
 from bayesrun.results.intervals import credible_interval
 from bayesrun.results.layout import Layout
 from bayesrun.results.mixing import effective_size, measurable, measure_mixing, split_chains
 
 type Columns = dict[str, Array]
 type Fetch = Callable[[str], Array]
+type Source = Callable[[str], Array | Partial]
 
 SUMMARY_COLUMNS = ("mean", "sd", "lower", "upper", "mcse", "ess_bulk", "ess_tail", "rhat")
 
 
 def summary_columns(
-    selection: Sequence[Cells], fetch: Fetch, prob: float = 0.95, interval: str = "hdi"
+    selection: Sequence[Cells], fetch: Source, prob: float = 0.95, interval: str = "hdi"
 ) -> Columns:
     """`Parameter`, then `SUMMARY_COLUMNS`. What is undefined is NaN."""
 
@@ -32,7 +33,7 @@ def summary_columns(
     return tabulate(selection, fetch, SUMMARY_COLUMNS, measure)
 
 
-def hdi_columns(selection: Sequence[Cells], fetch: Fetch, prob: float) -> Columns:
+def hdi_columns(selection: Sequence[Cells], fetch: Source, prob: float) -> Columns:
     def measure(block: Array, _: Layout) -> Sequence[Array]:
         return list(credible_interval(_pooled(block), prob))
 
@@ -40,7 +41,7 @@ def hdi_columns(selection: Sequence[Cells], fetch: Fetch, prob: float) -> Column
 
 
 def rope_columns(
-    selection: Sequence[Cells], fetch: Fetch, low: float, high: float, prob: float
+    selection: Sequence[Cells], fetch: Source, low: float, high: float, prob: float
 ) -> Columns:
     """The HDI, the shares of draws below, inside and above the region, and Kruschke's decision."""
     if not (isinstance(low, Real) and isinstance(high, Real) and low <= high):
@@ -63,7 +64,7 @@ def rope_columns(
 
 def tabulate(
     selection: Sequence[Cells],
-    fetch: Fetch,
+    fetch: Source,
     columns: Sequence[str],
     measure: Callable[[Array, Layout], Sequence[Array]],
 ) -> Columns:

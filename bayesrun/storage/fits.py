@@ -68,7 +68,7 @@ def _table(fit: Fit) -> tuple[dict[str, Array], Json]:
             continue
         cells = Cells(fit.layouts[name], np.flatnonzero(kept))
         variables[name] = {"first": len(columns), "cells": kept}
-        for title, values in zip(cells.names(), cells.read(fit[name]), strict=True):
+        for title, values in zip(cells.names(), fit.read([cells]), strict=True):
             columns[unused_name(title, columns)] = values.reshape(rows)
     for name, values in fit.stats.items():
         statistics[name] = len(columns)

@@ -223,3 +223,13 @@ def test_a_discrete_variable_of_fractions_is_drawn_as_bars():
     ]
     heights = bars.groupby("value")["density"].mean()
     assert heights.to_dict() == pytest.approx({0.25: 0.1, 0.75: 0.9}, abs=0.03)
+
+
+def test_one_missing_outcome_among_many_rows_is_summarised_and_saved(tmp_path):
+    model = br.Model.from_jags("model { m ~ dnorm(0, 1)  for (i in 1:n) { y[i] ~ dnorm(m, 1) } }")
+    y = np.r_[np.tile([1.0, 3.0], 35_000), np.nan]
+    fit = model.fit({"y": y}, backend="jags", seed=1)
+    assert_means(fit, {"m": 140_000 / 70_001, "y[70001]": 140_000 / 70_001})
+    assert br.load(fit.save(tmp_path / "fit.parquet")).wide().equals(fit.wide())
+    few = model.fit({"y": y[-5:]}, backend="jags", seed=1)
+    np.testing.assert_array_equal(few.wide()["y[5]"], few["y"][:, :, 4].ravel())
