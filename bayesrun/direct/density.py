@@ -7,12 +7,12 @@ import numpy as np
 
 from bayesrun.analysis.variables import Role
 from bayesrun.direct.space import log_product, with_parameters
-from bayesrun.direct.values import check_computed, read_values, reciprocals
 from bayesrun.errors import ModelError
 from bayesrun.inputs.labels import listed
 from bayesrun.numeric.completion import Completion
 from bayesrun.numeric.evaluate import log_density
 from bayesrun.problem.problem import Problem
+from bayesrun.problem.values import check_computed, read_values, reciprocals
 from bayesrun.spec.statements import Spec
 
 

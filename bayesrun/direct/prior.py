@@ -9,7 +9,6 @@ from bayesrun.analysis.bound import bind
 from bayesrun.analysis.checks import refuse_improper
 from bayesrun.analysis.variables import Role
 from bayesrun.arrays import Array
-from bayesrun.direct.values import Flat
 from bayesrun.errors import BayesrunError, ModelError
 from bayesrun.fitting.settings import Settings
 from bayesrun.inputs.labels import listed
@@ -18,6 +17,7 @@ from bayesrun.numeric.completion import Completion
 from bayesrun.problem.derive import ModelDraws
 from bayesrun.problem.devices import Devices
 from bayesrun.problem.problem import Problem
+from bayesrun.problem.values import Flat
 from bayesrun.results.datatree import Groups, Labelled
 from bayesrun.spec.statements import Definition, Spec
 

@@ -10,9 +10,9 @@ from bayesrun.arrays import Array
 from bayesrun.direct.prior import Forward, checked, trick_refusal
 from bayesrun.direct.recording import censored_columns, with_new_gaps
 from bayesrun.direct.simulation import Simulation, as_data
-from bayesrun.direct.values import check_computed, read_values
 from bayesrun.errors import ModelError
 from bayesrun.inputs.sources import read_data
+from bayesrun.problem.values import check_computed, read_values
 from bayesrun.spec.statements import Spec
 
 

@@ -11,10 +11,10 @@ from bayesrun.analysis.variables import Role, State
 from bayesrun.arrays import Array
 from bayesrun.checking.censoring import intervals, log_probability, within_limits
 from bayesrun.checking.observations import Observations
-from bayesrun.direct.values import reciprocals
 from bayesrun.numeric.evaluate import needed_states, states, total_log_density
 from bayesrun.numeric.transform import constrain, log_jacobian, unconstrain
 from bayesrun.problem.problem import Problem
+from bayesrun.problem.values import reciprocals
 from bayesrun.spec.expressions import call
 from bayesrun.spec.statements import Factor, Stochastic
 

@@ -53,6 +53,8 @@ class Job:
     options: Mapping[str, Any] = field(default_factory=dict)
     tuning: Mapping[str, Any] | None = None
     progress: bool = False
+    # Jobs that differ in this alone have other draws, but the same random data, if they make any.
+    stream: int = 0
 
 
 @dataclass(frozen=True)

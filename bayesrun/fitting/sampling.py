@@ -136,9 +136,19 @@ class Run:
         if plan.program.outputs == ():  # nothing to sample: every draw is exact
             segment = plan.read(Chains({}), draws, (*self.seed, 2))
             return Outcome(segment, Diagnosis(converged=True), Checkpoint(starts, {}, options), 0)
-        seed = int(np.random.SeedSequence(self.seed).generate_state(1)[0])
+        seed = int(np.random.SeedSequence(settings.seed).generate_state(1)[0])
         inits = [plan.inits(start) for start in starts]
-        job = Job(plan.program, inits, seed, warmup, settings.thin, options, tuning, self.progress)
+        job = Job(
+            plan.program,
+            inits,
+            seed,
+            warmup,
+            settings.thin,
+            options,
+            tuning,
+            self.progress,
+            stream=self.seed[1],
+        )
         with self._sampler(job) as sampler:
             chains, notes = sampler.draw(draws), []
             while True:

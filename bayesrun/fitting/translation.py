@@ -7,15 +7,16 @@ from typing import Any
 import numpy as np
 
 from bayesrun.analysis.bound import Bound
-from bayesrun.analysis.variables import Role, shape_words
+from bayesrun.analysis.variables import Role
 from bayesrun.arrays import Array
 from bayesrun.engines.job import Chains, Program
-from bayesrun.errors import ModelError, did_you_mean
+from bayesrun.errors import ModelError
 from bayesrun.fitting.plan import Point, Segment
 from bayesrun.fitting.settings import Settings
 from bayesrun.fitting.tuning import engine_defaults
 from bayesrun.numeric.start import Start, starting_values
 from bayesrun.problem.problem import Problem
+from bayesrun.problem.values import read_values
 from bayesrun.render.jags import jags_program
 from bayesrun.results.layout import Layout
 from bayesrun.rewrite.contract import Backend, Context
@@ -52,7 +53,7 @@ class Translation:
         self, problem: Problem, backend: Backend, settings: Settings, widening: int = 0
     ) -> None:
         self.problem, self.backend = problem, str(backend)
-        chosen = [_flat_inits(problem.bound, inits) for inits in settings.inits_per_chain()]
+        chosen = [_flat_inits(problem, inits) for inits in settings.inits_per_chain()]
         names = {name for inits in chosen for name in inits}
         with np.errstate(all="ignore"):
             context = Context(backend, settings.optimize, widening)
@@ -113,18 +114,11 @@ class Translation:
         return judged
 
 
-def _flat_inits(bound: Bound, inits: Mapping[str, Any]) -> Start:
-    random, flat = bound.names_with(Role.FREE, Role.FORWARD), {}
-    for name, given in inits.items():
-        if name not in random:
-            cure = did_you_mean(str(name), random) or f"Those are {', '.join(random[:20])}."
-            raise ModelError(f"inits names {name}, which is not an unknown with a ~.\n{cure}")
-        variable = bound.variables[name]
-        try:
-            values = np.ma.filled(np.ma.asarray(given, float), np.nan)
-            flat[name] = np.broadcast_to(values, variable.shape or (1,)).ravel()
-        except (TypeError, ValueError):
-            raise ModelError(
-                f"The inits for {name} do not fit it.\nGive {shape_words(variable.shape)}."
-            ) from None
-    return {name: values for name, values in flat.items() if name in bound.names_with(Role.FREE)}
+def _flat_inits(problem: Problem, inits: Mapping[str, Any]) -> Start:
+    random, computed = read_values(problem, inits, "inits")
+    if computed:
+        raise ModelError(
+            f"inits names {next(iter(computed))}, which the model computes.\n"
+            "Give values only for unknowns with a ~."
+        )
+    return {name: v for name, v in random.items() if name in problem.bound.names_with(Role.FREE)}

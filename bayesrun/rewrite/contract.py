@@ -12,11 +12,15 @@ type Backend = Literal["jags", "stan"]
 
 @dataclass(frozen=True)
 class Context:
-    """`widening` counts the fits so far that a pass's `adequate` has turned down."""
+    """`widening` counts the fits so far that a pass's `adequate` has turned down.
+
+    `invented` are the names that earlier passes made up, which would mean nothing in a note.
+    """
 
     backend: Backend
     optimize: bool = True
     widening: int = 0
+    invented: frozenset[str] = frozenset()
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,7 +1,7 @@
 """The passes in order, and the way back from the model that ran to the one that was written."""
 
 from collections.abc import Collection
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from bayesrun.analysis.bound import Bound
@@ -69,4 +69,5 @@ def rewrite(bound: Bound, context: Context, keep: Collection[str] = ()) -> Rewri
         if required or (free and lost.isdisjoint(keep)):
             stages.append(stage)
             model = prune(stage.model)
+            context = replace(context, invented=frozenset(model.variables.keys() - bound.variables))
     return Rewritten(model, tuple(stages))

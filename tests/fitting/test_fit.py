@@ -38,6 +38,7 @@ def test_therapeutic_touch_through_both_front_doors(backend, file):
     fit = model.fit(ROOT / "data/touch.csv", backend=backend, seed=1)
     exact = {"omega": 0.43559, "kappa": 55.53712, "theta[1]": 0.35981, "theta[28]": 0.52535}
     assert_means(fit, exact)
+    assert "theta_" not in " ".join(fit.rewrites)
 
 
 @both_engines
@@ -183,14 +184,14 @@ def test_large_derived_variables_are_computed_when_asked_for():
         ({"draws": 10**8}, "the limit is 2 GB"),
         ({"monitor": ["thetta"]}, "Did you mean theta?"),
         ({"monitor": ["theta[1]"]}, "Name the whole variable"),
-        ({"inits": {"k": 3}}, "not an unknown"),
+        ({"inits": {"k": 3}}, "inits names k, which is data"),
         ({"inits": {"theta": [0.1, 0.2]}}, "Give a single number"),
         ({"inits": [{"theta": 0.1}]}, "one for each chain"),
         ({"backend": "stan", "options": {"adapt_detla": 0.9}}, "adapt_delta"),
     ],
 )
 def test_a_bad_option_is_explained(options, words):
-    with pytest.raises(br.ModelError) as caught:
+    with pytest.raises((br.ModelError, br.DataError)) as caught:
         COIN.fit(TOSSES, **options)
     assert words in str(caught.value)
     assert str(pickle.loads(pickle.dumps(caught.value))) == str(caught.value)

@@ -162,3 +162,14 @@ def test_includes_and_a_program_with_no_parameters(tmp_path):
     ]:
         with pytest.raises(br.ModelError, match=message):
             fit(main_text, part_text)
+
+
+def test_extend_keeps_what_transformed_data_drew():
+    model = br.Model.from_stan(
+        "transformed data { real centre = normal_rng(0, 100); }\n"
+        "parameters { real x; }\nmodel { x ~ normal(centre, 1); }\n"
+    )
+    short = model.fit(seed=1, draws=1000)
+    added = short.extend(1000)["x"][:, 1000:]
+    assert abs(added.mean() - short["x"].mean()) < 0.2
+    assert abs(np.corrcoef(added.ravel(), short["x"].ravel())[0, 1]) < 0.15

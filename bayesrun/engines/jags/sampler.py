@@ -79,10 +79,11 @@ class JagsSampler:
     def _start(self, bar: Bar) -> None:
         job, program = self._job, self._job.program
         model = program.source, dict(program.data), self._modules, settings.factories(job.options)
-        seeds = np.random.SeedSequence(job.seed).generate_state(1 + len(job.inits)) >> 1
+        chains = len(job.inits)
+        seeds = np.random.SeedSequence(job.seed).generate_state(1 + (job.stream + 1) * chains) >> 1
         builds = [(*model, int(seeds[0]), len(group)) for group in self._groups]
         self._call("compile", "build", builds, bar)
-        starts = [([dict(job.inits[i]) for i in g], seeds[1:][g]) for g in self._groups]
+        starts = [([dict(job.inits[i]) for i in g], seeds[-chains:][g]) for g in self._groups]
         self._call("compile", "start", starts, bar)
         self._call("warmup", "warm_up", self._same(job.warmup), bar)
         self._started = True

@@ -16,6 +16,7 @@ from bayesrun.engines.stan.dump import data_file
 from bayesrun.errors import EngineError
 
 WORKER = "bayesrun.engines.stan.worker"
+_RUNS_PER_STREAM = 32  # calls of `draw` in one job; each doubles the draws
 
 
 class StanSampler:
@@ -113,7 +114,7 @@ class StanSampler:
                 arguments |= settings.with_metric(self._metric, warmup)
         return arguments | {
             "seed": self._seed,
-            "chain_ids": 1 + self._runs * chains,
+            "chain_ids": 1 + (self._job.stream * _RUNS_PER_STREAM + self._runs) * chains,
             "iter_sampling": iterations,
             "thin": job.thin,
             "max_treedepth": self._depth,

@@ -85,7 +85,8 @@ def reduce_rows(
             shortfall = sum(result[1] for result in results if result)
             new = installed(draft, statement, tables, blocks[0].name or "term")
             draft.swap(statement, *new, constant(draft, context.backend, statement, shortfall))
-            done.append(f"{rows:,} rows of {blocks[0].name or 'the likelihood'} to {left:,}")
+            name = "" if blocks[0].name in context.invented else blocks[0].name
+            done.append(f"{rows:,} rows of {name or 'the likelihood'} to {left:,}")
     return Rewrite(draft.bind(), note.format(" and ".join(done))) if done else None
 
 

@@ -30,10 +30,10 @@ def reciprocals(problem: Problem) -> dict[str, str]:
     return found
 
 
-def read_values(problem: Problem, values: Any) -> tuple[Flat, Flat]:
+def read_values(problem: Problem, values: Any, option: str = "values") -> tuple[Flat, Flat]:
     """The values of random variables, and those of computed ones."""
     if not hasattr(values, "items"):
-        raise ModelError(f"values is {values!r}.\nGive a mapping, such as {{'theta': 0.5}}.")
+        raise ModelError(f"{option} is {values!r}.\nGive a mapping, such as {{'theta': 0.5}}.")
     bound = problem.bound
     flat: Flat = {}
     unknowns = bound.names_with(Role.FREE, Role.FORWARD, Role.DERIVED)
@@ -42,7 +42,7 @@ def read_values(problem: Problem, values: Any) -> tuple[Flat, Flat]:
         if name not in unknowns:
             cure = did_you_mean(name, unknowns) or f"The unknowns are {listed(unknowns, 20)}."
             what = "is data" if name in bound.variables else "is not in the model"
-            raise ModelError(f"values names {name}, which {what}.\n{cure}")
+            raise ModelError(f"{option} names {name}, which {what}.\n{cure}")
         cells = flat.setdefault(name, np.full(bound.variables[name].size, np.nan))
         if name == key:
             cells[:] = _whole_variable(problem, name, given)
