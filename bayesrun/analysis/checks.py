@@ -153,6 +153,8 @@ class _Checker:
         finite = np.ones((1, 1), bool)
         for trial in (0.5, 2.0):
             args = tuple(np.nan_to_num(arg, nan=trial) for arg in self.law.args)
+            if self.terms.distribution.space == "counts":  # an unknown total may be the right one
+                args = (args[0], np.where(np.isnan(self.law.args[1]), self.value.sum(-1), args[1]))
             law = LawValues(self.terms.distribution, args)
             finite = finite & (np.isfinite(law.log_density(self.value)) | ~law.valid)
         return finite

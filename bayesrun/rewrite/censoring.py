@@ -114,18 +114,19 @@ def _lowered(draft: Draft, statement: Statement, lonely: dict[str, Array]) -> li
     solver, pairs = Solver(bound), (pair for block in blocks for pair in _inequalities(block))
     found = [solver.limits(table, high_first=high) for table, high in pairs]
     limits = [limit for some in found for limit in some or ()]
-    if None in found or not all(_can_take(bound, limit, lonely, law) for limit in limits):
+    tails = lonely if law.name == "dinterval" else None
+    if None in found or not all(can_take(bound, limit, tails) for limit in limits):
         return []
     draft.swap(statement, *_rising(statement, blocks))
     return limits
 
 
-def _can_take(bound: Bound, limit: Limit, lonely: dict[str, Array], censor: Law) -> bool:
+def can_take(bound: Bound, limit: Limit, lonely: dict[str, Array] | None = None) -> bool:
     """A count is left for summing out, unless its tail probability is all that is needed."""
     for block in bound.blocks_with(Role.FREE):
         if block.law and block.name == limit.name:
             row, cells = block.law.distribution, np.intersect1d(block.cells, limit.cells)
-            counted = censor.name == "dinterval" and lonely[block.name][cells].all()
+            counted = lonely is not None and lonely[block.name][cells].all()
             jumps = row.discrete or row.observable or row.name == "dpick"
             if len(cells) and (row.rank or (jumps and not counted)):
                 return False

@@ -72,7 +72,13 @@ class Solver:
         low, high = table.exprs
         ways = [(low, high, True), (high, low, False)][:: -1 if high_first else 1]
         found = (limit for way in ways for limit in self._solved(table, *way))
-        return next((limit for limit in found if not self._is_circular(limit)), None)
+        possible = [limit for limit in found if not self._is_circular(limit, Role.DERIVED)]
+        # A child is bounded by its parent, and not the other way round.
+        return min(
+            possible,
+            key=lambda each: self._is_circular(each, Role.DERIVED, Role.FREE),
+            default=None,
+        )
 
     def _solved(self, table: Table, subject: Expr, end: Expr, upper: bool) -> Iterator[Limit]:
         match subject:
@@ -115,17 +121,17 @@ class Solver:
                 return self._sign(table, a) * self._sign(table, b)
         return 0
 
-    def _is_circular(self, limit: Limit) -> bool:
-        """Whether the end reads the cell that it bounds, or may do so through derived nodes."""
+    def _is_circular(self, limit: Limit, *through: Role) -> bool:
+        """Whether the end reads the cell that it bounds, or may do so through some nodes."""
         reads = list(limit.table.scope.term(limit.table.exprs[0]).reads())
         if any(n == limit.name and (cells == limit.cells[:, None]).any() for n, cells in reads):
             return True
         variables = self.bound.variables
-        pending = [n for n, cells in reads if (variables[n].role[cells] == Role.DERIVED).any()]
-        seen, derived = set[str](), self.bound.blocks_with(Role.DERIVED)
+        pending = [n for n, cells in reads if np.isin(variables[n].role[cells], through).any()]
+        seen, blocks = set[str](), self.bound.blocks_with(*through)
         while pending:
             name = pending.pop()
-            parents = {n for block in derived if block.name == name for n, _ in block.reads}
+            parents = {n for block in blocks if block.name == name for n, _ in block.reads}
             pending += parents - seen
             seen |= parents
         return limit.name in seen

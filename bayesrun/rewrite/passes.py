@@ -12,6 +12,7 @@ from bayesrun.rewrite.bounds import lower_bounds
 from bayesrun.rewrite.censoring import lower_censoring
 from bayesrun.rewrite.contract import Context, Pass, Rewrite
 from bayesrun.rewrite.discrete.summing import sum_out_discrete
+from bayesrun.rewrite.indicators import lower_indicators
 from bayesrun.rewrite.layers.centring import choose_centring
 from bayesrun.rewrite.layers.conjugate import integrate_out_layers
 from bayesrun.rewrite.layers.vague_gamma import tame_vague_gammas
@@ -23,6 +24,7 @@ PASSES: tuple[tuple[Pass, bool], ...] = (
     (choose_centring, False),
     (tame_vague_gammas, False),
     (lower_censoring, True),
+    (lower_indicators, True),
     (sum_out_discrete, True),
     (lower_bounds, True),
     *((run, False) for run in likelihood.PASSES),

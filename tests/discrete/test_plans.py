@@ -11,7 +11,7 @@ from bayesrun.rewrite.contract import Context
 from bayesrun.rewrite.discrete.summing import sum_out_discrete
 from bayesrun.rewrite.passes import rewrite
 
-from .brute import bound, density, repeated, summed
+from .brute import bound, check, density, repeated, summed
 from .models import MODELS
 
 GROWN = {
@@ -104,6 +104,57 @@ def test_a_window_finds_values_far_from_zero_and_widens_from_there():
     assert "up to 240" in notes[0] and "up to 480" in notes[1]
 
 
+@pytest.mark.parametrize("law", ["dnorm(n, t)", "dnorm(0.9 * n, t)", "dlnorm(log(n + 1), t)"])
+def test_a_window_reaches_past_a_measurement_of_the_count(law):
+    text = f"m ~ dgamma(0.001, 0.001)\n t ~ dexp(1)\n n ~ dpois(m)\n y ~ {law}"
+    assert "up to 1,030" in summed(text, {"y": 500}).note
+
+
+@pytest.mark.parametrize(
+    ("reader", "chance"),
+    [
+        ("for (j in 1:2) { k[j] ~ dbin(0.5, sum(z[, j])) }", lambda n: stats.binom.pmf(2, n, 0.5)),
+        (
+            "for (j in 1:2) { k[j] ~ dinterval(n[j], c(0, 2.5))  n[j] <- sum(z[, j]) }",
+            lambda n: n > 2,
+        ),
+        (
+            "for (j in 1:2) { k[j] ~ dinterval(n[j] / 2, c(0, 2))  n[j] <- sum(z[, j]) }",
+            lambda n: n > 4,
+        ),
+    ],
+)
+def test_a_long_sum_becomes_running_totals(reader, chance):
+    text = "for (j in 1:2) { p[j] ~ dunif(0, 1) for (i in 1:30) { z[i, j] ~ dbern(p[j]) } }"
+    model, n, point = summed(f"{text}\n{reader}", {"k": [2, 2]}), np.arange(31), {"p": [0.05, 0.2]}
+    joint = stats.binom.pmf(n, 30, np.c_[point["p"]]) * chance(n)
+    assert density(model, point) == pytest.approx(np.log(joint.sum(1)).sum(), rel=1e-9)
+    z = model.recover(repeated(point, 2000).__getitem__, 2000, (1,))("z")
+    totals = z.reshape(-1, 30, 2).sum(1)
+    assert (abs(totals.mean(0) - joint @ n / joint.sum(1)) < 5 * totals.std(0) / 2000**0.5).all()
+
+
+@pytest.mark.parametrize("trials", ["n <- 3", "n ~ dbin(p, 3)"])
+def test_an_unknown_multinomial_is_summed_out(trials):
+    text = f"""p ~ dunif(0, 1)  {trials}
+    for (i in 1:2) {{ z[i, 1:3] ~ dmulti(c(p, 1 - p, i), n)
+      y[i] ~ dnorm(z[i, 1] - z[i, 3], 1) }}"""
+    ranges = {"z": range(4)} | ({"n": range(4)} if "~" in trials else {})
+    check(text, {"y": [1, -2]}, ranges, {"p": 0.4})
+
+
+def test_observed_counts_may_have_an_unknown_total():
+    text = "m ~ dexp(1)\n n ~ dpois(m)\n k[1:2] ~ dmulti(c(1, m), n)"
+    check(text, {"k": [3, 4]}, {"n": range(12)}, {"m": 2})
+
+
+@pytest.mark.parametrize("x", [0.5, 1.5])
+@pytest.mark.parametrize("law", ["dunif(0, top[z + 1])", "dnorm(0, 1) T(-1, top[z + 1])"])
+def test_an_unknown_may_choose_between_overlapping_supports(law, x):
+    text = f"z ~ dbern(0.3)\n x ~ {law}\n y ~ dnorm(x, 1)"
+    check(text, {"y": 1, "top": [1, 2]}, {"z": range(2)}, {"x": x})
+
+
 def test_the_switch_leaves_no_parameter():
     assert not summed(*MODELS["switch"][:2]).model.names_with(Role.FREE)
 
@@ -121,18 +172,18 @@ def test_impossible_data_are_reported():
             {"k": np.ones((50, 50))},
             "more than 20,000,000 combinations",
         ),
-        ("for (i in 1:40) { z[i] ~ dbern(0.5) }\n y ~ dnorm(sum(z), 1)", {"y": 3}, "at once"),
+        ("for (i in 1:40) { z[i] ~ dbern(0.5) }\n y ~ dnorm(mean(z), 1)", {"y": 3}, "at once"),
         ("for (i in 1:400) { z[i] ~ dbern(0.5) }\n y ~ dnorm(sum(z), 1)", {"y": 3}, "at once"),
         ("n ~ dbin(0.5, 1e9)\n y ~ dnorm(n, 1)", {"y": 3}, "combinations"),
-        ("z ~ dbern(0.5)\n x ~ dunif(0, z + 1)\n y ~ dnorm(x, 1)", {"y": 1}, "which values x can"),
-        ("z[1:2] ~ dmulti(c(1, 1), 5)\n y ~ dnorm(z[1], 1)", {"y": 1}, "vector of counts"),
+        ("z ~ dbern(0.5)\n x ~ dunif(z, z + 1)\n y ~ dnorm(x, 1)", {"y": 1}, "which values x can"),
+        ("z[1:3] ~ dsample(c(1, 1, 2), 2)\n y ~ dnorm(z[1], 1)", {"y": 1}, "vector of counts"),
         (
             "for (i in 1:2) { z[i] ~ dbern(0.5) }\n u ~ dnorm(0, 1)\n y ~ dnorm(z[1 + step(u)], 1)",
             {"y": 1},
             "a continuous parameter decides",
         ),
     ],
-    ids=["crossed", "sum", "long sum", "huge count", "support", "multinomial", "index"],
+    ids=["crossed", "sum", "long sum", "huge count", "support", "sample", "index"],
 )
 def test_refusals_name_the_statement_the_reason_and_the_cure(text, data, reason):
     with pytest.raises(ModelError, match=rf'(?s)model:\d+ .*{reason}.* ~ .*backend="jags"'):

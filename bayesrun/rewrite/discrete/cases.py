@@ -206,6 +206,8 @@ def _ruled_out(law: LawValues, value: Array) -> Array:
     if row.rank == 0:
         for lower, upper in (LawValues(row, law.args).support, law.truncation or law.support):
             out = out | (value < lower) | (value > upper)
+    if row.name == "dmulti":
+        out = out | (np.abs(value.sum(-1) - law.args[1]) > 0)
     if row.name == "dcat":
         out = out | (pick(law.args[0], value) == 0)
     return out

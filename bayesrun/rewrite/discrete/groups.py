@@ -5,15 +5,17 @@ from dataclasses import dataclass
 import numpy as np
 
 from bayesrun.analysis.blocks import Block
-from bayesrun.analysis.values import support_ends
+from bayesrun.analysis.formulas import Formulas
+from bayesrun.analysis.values import Values, support_ends
 from bayesrun.analysis.variables import Role
 from bayesrun.arrays import Array
+from bayesrun.catalog import DISTRIBUTIONS
 from bayesrun.errors import ModelError
 from bayesrun.rewrite.discrete.limits import refusal
 from bayesrun.rewrite.discrete.unknowns import reads_any
 from bayesrun.rewrite.draft import Draft
 from bayesrun.rewrite.table import Table
-from bayesrun.spec.expressions import Expr, Law, Ref, call, names_in
+from bayesrun.spec.expressions import Expr, Law, Number, Ref, call, names_in
 from bayesrun.spec.statements import Statement, Stochastic
 
 
@@ -35,14 +37,28 @@ class Group:
     def densities(self) -> list[Block]:
         return [block for block in self.blocks if block.role in (Role.FREE, Role.OBSERVED)]
 
-    @property
-    def largest_count(self) -> float:
+    def largest_count(self, values: Values) -> float:
+        """Among the observations that are counts, or that measure a count with error."""
         counts = (
             block.scope.variables[block.name].value[block.cells].max()
             for block in self.blocks
-            if block.role == Role.OBSERVED and block.law and block.law.distribution.discrete
+            if block.role == Role.OBSERVED and _is_on_the_scale_of_a_count(block, values)
         )
         return float(max(counts, default=0))
+
+
+def _is_on_the_scale_of_a_count(block: Block, values: Values) -> bool:
+    if not isinstance(block.statement, Stochastic):
+        return False
+    law = block.statement.law
+    if DISTRIBUTIONS[law.name].discrete:
+        return True
+    if law.name not in ("dnorm", "dt", "dlogis", "ddexp", "dlnorm"):
+        return False
+    formulas = Formulas(values.bound.spec.statements)
+    parts = formulas.operands(law.args[0], {"+", "*", "log"})
+    ends = [(values.is_whole(part), np.abs(values.range(part)).max()) for part in parts]
+    return any(whole for whole, _ in ends) and all(whole or most <= 1 for whole, most in ends)
 
 
 def take_out_groups(draft: Draft, dependent: dict[str, Array]) -> list[Group]:
@@ -89,8 +105,12 @@ def _without_prior(draft: Draft, block: Block, dependent: dict[str, Array]) -> S
     statement = block.statement
     assert isinstance(statement, Stochastic) and block.law
     lowers, uppers = support_ends(statement.law)
-    if dependent.keys() & names_in(*lowers, *uppers) or block.law.distribution.space != "interval":
+    if block.law.distribution.space != "interval":
         raise _support_refusal(block, dependent)
+    if dependent.keys() & names_in(*lowers, *uppers):
+        if not (widest := _widest(Values(draft.bound), lowers, uppers)):
+            raise _support_refusal(block, dependent)
+        lowers, uppers = widest
     if not block.law.distribution.rank:
         law = Law("dflat", (), _tightest("max", lowers), _tightest("min", uppers))
         flat = Stochastic(statement.target, law, loops=statement.loops, place=statement.place)
@@ -104,6 +124,18 @@ def _without_prior(draft: Draft, block: Block, dependent: dict[str, Array]) -> S
     return Stochastic(
         Ref(block.name, indices), Law("dflat", ()), loops=(loop,), place=statement.place
     )
+
+
+def _widest(
+    values: Values, lowers: list[Expr], uppers: list[Expr]
+) -> tuple[list[Expr], list[Expr]] | None:
+    """Fixed ends around all the supports, if those overlap, so that a sampler can cross them."""
+    below, above = (np.reshape([*map(values.range, ends)], (-1, 2)) for ends in (lowers, uppers))
+    if not np.isfinite([*below, *above]).all():
+        return None
+    if below.max(initial=-np.inf) >= above.min(initial=np.inf):
+        return None
+    return [Number(float(e)) for e in below[:, 0]], [Number(float(e)) for e in above[:, 1]]
 
 
 def _tightest(function: str, ends: list[Expr]) -> Expr | None:

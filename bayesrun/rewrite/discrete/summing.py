@@ -5,6 +5,7 @@ from functools import cache, partial
 import numpy as np
 
 from bayesrun.analysis.bound import Bound
+from bayesrun.analysis.values import Values
 from bayesrun.analysis.variables import Role, State
 from bayesrun.arrays import Array
 from bayesrun.catalog.summing import Step
@@ -16,7 +17,9 @@ from bayesrun.rewrite.discrete.elimination import Plan, eliminate
 from bayesrun.rewrite.discrete.groups import Group, is_discrete_unknown, take_out_groups
 from bayesrun.rewrite.discrete.limits import MOST_OPERATIONS, refusal
 from bayesrun.rewrite.discrete.mixtures import mixture_sum
+from bayesrun.rewrite.discrete.multinomials import with_single_counts
 from bayesrun.rewrite.discrete.recovery import Posterior, Recovered
+from bayesrun.rewrite.discrete.totals import with_running_totals
 from bayesrun.rewrite.discrete.unknowns import Unknowns, dependent_cells, list_unknowns
 from bayesrun.rewrite.draft import Draft
 from bayesrun.spec.expressions import Expr, Ref, call
@@ -26,9 +29,11 @@ _MOST_BLIND_DOUBLINGS = 8  # of a window that holds no possible value
 
 
 def sum_out_discrete(bound: Bound, context: Context) -> Rewrite | None:
-    blocks = list(filter(is_discrete_unknown, bound.blocks))
-    if context.backend != "stan" or not blocks:
+    if context.backend != "stan" or not any(map(is_discrete_unknown, bound.blocks)):
         return None
+    names = list(dict.fromkeys(b.name for b in bound.blocks if is_discrete_unknown(b)))
+    bound = with_running_totals(with_single_counts(bound))
+    blocks = list(filter(is_discrete_unknown, bound.blocks))
     draft, dependent = Draft(bound), dependent_cells(bound, blocks)
     groups = take_out_groups(draft, dependent)
     continuous = [block for block in bound.blocks_with(Role.FREE) if block not in blocks]
@@ -37,7 +42,7 @@ def sum_out_discrete(bound: Bound, context: Context) -> Rewrite | None:
     model = draft.bind()
     return Rewrite(
         model,
-        _note([each.unknowns for each in posteriors], exact=not model.names_with(Role.FREE)),
+        _note(", ".join(names), [each.unknowns for each in posteriors], model),
         recover=partial(Recovered, posteriors),
         adequate=lambda values: all(each.stays_inside_windows(values) for each in posteriors),
     )
@@ -47,9 +52,10 @@ def _sum_group(
     draft: Draft, group: Group, dependent: dict[str, Array], parameters: list[str], context: Context
 ) -> Posterior:
     bound, first = draft.bound, group.unknowns[0]
+    counted = group.largest_count(Values(bound))
 
     def attempt(target: Draft, wider: int) -> Posterior | None:
-        unknowns = list_unknowns(bound, group.unknowns, group.largest_count, wider)
+        unknowns = list_unknowns(bound, group.unknowns, counted, wider)
         tables = tabulate(bound, group.densities, unknowns, dependent)
         plan = cache(partial(eliminate, unknowns, tables))
         shortcut = mixture_sum(target, unknowns, tables) if context.optimize else None
@@ -59,7 +65,7 @@ def _sum_group(
         return Posterior(bound, parameters, unknowns, plan)
 
     # Widening counts from the first window that holds a possible value.
-    windowed = list_unknowns(bound, group.unknowns, group.largest_count, 0).windowed.any()
+    windowed = list_unknowns(bound, group.unknowns, counted, 0).windowed.any()
     for blind in range(_MOST_BLIND_DOUBLINGS if windowed else 1):
         if context.widening and not attempt(Draft(bound), blind):
             continue
@@ -100,12 +106,11 @@ def _planned_sum(draft: Draft, plan: Plan, unknowns: Unknowns) -> Expr | None:
     return call("inprod", data("counts", counts), sums)
 
 
-def _note(groups: list[Unknowns], exact: bool) -> str:
-    names = ", ".join(name for unknowns in groups for name in unknowns.numbers)
+def _note(names: str, groups: list[Unknowns], model: Bound) -> str:
     edges = [(each.least + each.size - 1)[each.windowed] for each in groups]
     edge = np.concatenate(edges).max(initial=0)
     window = f" (counts up to {edge:,.0f})" if edge else ""
-    if exact:
+    if not model.names_with(Role.FREE):
         return (
             f"Summed over {names}{window}. No parameter is left for Stan, so the draws are exact."
         )
