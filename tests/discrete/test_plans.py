@@ -155,6 +155,26 @@ def test_an_unknown_may_choose_between_overlapping_supports(law, x):
     check(text, {"y": 1, "top": [1, 2]}, {"z": range(2)}, {"x": x})
 
 
+@pytest.mark.parametrize("b", [0.3, 40, -800])
+@pytest.mark.parametrize(
+    ("prior", "chance", "sloped"),
+    [
+        ("dpois(m * i)", "ilogit(b * x[j])", True),
+        ("dpois(m)", "exp(b - 1) * x[j] / 2", True),
+        ("dbin(ilogit(m * i), 300 + i)", "ilogit(b * x[j])", False),
+        ("dpois(m)", "1 - pow(ilogit(b), n[i])", False),
+    ],
+)
+def test_counts_whose_log_density_is_a_line_are_summed_by_its_slope(prior, chance, sloped, b):
+    text = f"""m ~ dexp(1)  b ~ dnorm(0, 1)
+    for (i in 1:3) {{ n[i] ~ {prior}
+      for (j in 1:2) {{ y[i, j] ~ dbin(p[i, j], n[i])  p[i, j] <- {chance} }} }}"""
+    data, point = {"y": [[0, 0], [3, 5], [np.nan, 2]], "x": [0.5, 1]}, {"m": 2, "b": b}
+    quick, plain = (summed(text, data, optimize=each) for each in (True, False))
+    assert ("n_levels" in quick.model.data) == sloped
+    assert density(quick, point) == pytest.approx(density(plain, point), rel=1e-10)
+
+
 def test_the_switch_leaves_no_parameter():
     assert not summed(*MODELS["switch"][:2]).model.names_with(Role.FREE)
 

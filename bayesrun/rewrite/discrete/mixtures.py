@@ -27,8 +27,7 @@ _LEAST_MERGING = 3  # equal rows are merged if that leaves this many times fewer
 
 def mixture_sum(draft: Draft, unknowns: Unknowns, tables: Sequence[Cases]) -> Expr | None:
     """The sum as an expression, or None if the unknowns do not have this shape."""
-    alone = all(cases.unknowns.shape[1] == 1 and cases.unknowns.all() for cases in tables)
-    if not alone or unknowns.windowed.any() or np.ptp(unknowns.size[1:]):
+    if not are_alone(tables) or unknowns.windowed.any() or np.ptp(unknowns.size[1:]):
         return None
     if (found := _design(Values(draft.bound), unknowns, tables)) is None:
         return None
@@ -49,6 +48,29 @@ def mixture_sum(draft: Draft, unknowns: Unknowns, tables: Sequence[Cases]) -> Ex
     return _installed(draft, unknowns, parts, plain, features, mixing)
 
 
+def are_alone(tables: Sequence[Cases]) -> bool:
+    return all(cases.unknowns.shape[1] == 1 and cases.unknowns.all() for cases in tables)
+
+
+def install_parts(draft: Draft, unknowns: Unknowns, tables: Sequence[Table]) -> Ref:
+    """One vector of 1 and then every part."""
+    first = unknowns.blocks[0]
+    listed = [install_terms(draft, table, f"{first.name}_part") for table in tables]
+    parts = Ref(draft.fresh(f"{first.name}_parts"))
+    draft.statements.append(
+        Deterministic(parts, call("c", 1, *listed), place=first.statement.place)
+    )
+    return parts
+
+
+def floored(draft: Draft, unknowns: Unknowns, value: Expr) -> Expr:
+    """The sum, with minus infinity in place of what stands for it."""
+    first = unknowns.blocks[0]
+    total = Ref(draft.fresh(f"{first.name}_summed"))
+    draft.statements.append(Deterministic(total, value, place=first.statement.place))
+    return call("ifelse", call("<", total, FLOOR / 1e20), Number(-np.inf), total)
+
+
 def _design(
     values: Values, unknowns: Unknowns, tables: Sequence[Cases]
 ) -> tuple[list[Table], Array] | None:
@@ -60,7 +82,7 @@ def _design(
         cell, fixed = cases.digits[:, 0] * shape[1] + cases.unknowns[:, 0] - 1, cases.term < 0
         design[0] += np.bincount(cell[fixed], cases.constant[fixed], cells)
         cell, term = cell[~fixed], cases.term[~fixed]
-        for table, part, column in _products(cases.terms, values):
+        for table, part, column in products(cases.terms, values):
             if table is None:
                 design[0] += np.bincount(cell, column[term], cells)
                 continue
@@ -71,7 +93,7 @@ def _design(
     return parts, np.concatenate(design).reshape(-1, *shape)
 
 
-def _products(terms: Table, values: Values) -> Iterator[tuple[Table | None, Array, Array]]:
+def products(terms: Table, values: Values) -> Iterator[tuple[Table | None, Array, Array]]:
     """Per product: its distinct parts (None for 1), and each term's part and weight."""
     if not len(terms):
         return
@@ -108,15 +130,10 @@ def _installed(
     features: Array,
     mixing: Array,
 ) -> Expr:
-    name, place = unknowns.blocks[0].name, unknowns.blocks[0].statement.place
+    name = unknowns.blocks[0].name
 
     def data(hint: str, values: Array) -> Ref:
         return Ref(draft.add_data(f"{name}_{hint}", values))
-
-    def derived(hint: str, value: Expr) -> Ref:
-        target = Ref(draft.fresh(f"{name}_{hint}"))
-        draft.statements.append(Deterministic(target, value, place=place))
-        return target
 
     first, inverse = distinct_rows(features.T, len(features))
     if len(first) * _LEAST_MERGING <= len(features):
@@ -124,8 +141,7 @@ def _installed(
     else:
         rules, slopes = rules_for(features, np.ones(len(features)))
     ends = np.cumsum([len(rule.weights) for rule in rules])
-    listed = (install_terms(draft, table, f"{name}_part") for table in tables)
-    parts = derived("parts", call("c", 1, *listed))
+    parts = install_parts(draft, unknowns, tables)
     mixed = call(
         "log_mixture",
         call("%*%", data("mixing", mixing.reshape(-1, len(plain))), parts),
@@ -134,5 +150,4 @@ def _installed(
         data("rules", np.column_stack([ends, [rule.limit for rule in rules]])),
         data("slopes", slopes),
     )
-    total = derived("summed", call("inprod", data("plain", plain), parts) + mixed)
-    return call("ifelse", call("<", total, FLOOR / 1e20), Number(-np.inf), total)
+    return floored(draft, unknowns, call("inprod", data("plain", plain), parts) + mixed)

@@ -58,10 +58,13 @@ class Expansion:
                 return _sum(_scaled(self._log(rate), y), self.expand(-rate), {(): -gammaln(y + 1)})
             case Law("dexp", (rate,)) if self._within(rate, np.inf):
                 return _sum(self._log(rate), _scaled(self.expand(rate), -y))
-            case Law("dbin", (p, trials)) if self._within(p, 1) and self.table.is_settled(trials):
+            case Law("dbin", (p, trials)) if self._within(p, np.inf) and self.table.is_settled(
+                trials
+            ):
                 n = self.table.values(trials)
                 logs = _scaled(self._log(p), y), _scaled(self._log(1 - p), n - y)
-                return _sum(*logs, {(): log_choose(n, y)})
+                invalid = self._factor(call("ifelse", call(">", p, 1), FLOOR, 0))
+                return _sum(*logs, {(): log_choose(n, y)}, {} if self._within(p, 1) else invalid)
         return None
 
     def _within(self, expr: Expr, most: float) -> bool:

@@ -19,6 +19,7 @@ from bayesrun.rewrite.discrete.limits import MOST_OPERATIONS, refusal
 from bayesrun.rewrite.discrete.mixtures import mixture_sum
 from bayesrun.rewrite.discrete.multinomials import with_single_counts
 from bayesrun.rewrite.discrete.recovery import Posterior, Recovered
+from bayesrun.rewrite.discrete.slopes import sloped_sum
 from bayesrun.rewrite.discrete.totals import with_running_totals
 from bayesrun.rewrite.discrete.unknowns import Unknowns, dependent_cells, list_unknowns
 from bayesrun.rewrite.draft import Draft
@@ -58,7 +59,8 @@ def _sum_group(
         unknowns = list_unknowns(bound, group.unknowns, counted, wider)
         tables = tabulate(bound, group.densities, unknowns, dependent)
         plan = cache(partial(eliminate, unknowns, tables))
-        shortcut = mixture_sum(target, unknowns, tables) if context.optimize else None
+        tried = (each(target, unknowns, tables) for each in (mixture_sum, sloped_sum))
+        shortcut = next(filter(None, tried), None) if context.optimize else None
         if not (total := shortcut or _planned_sum(target, plan(), unknowns)):
             return None
         target.statements.append(Factor(total, place=first.statement.place))
