@@ -24,6 +24,11 @@ def regressions(n):
     for (i in 1:N) { for (t in 1:3) { chance[i, t] <- odds[i, t] / sum(odds[i, ]) } }
     for (i in 1:N) { for (t in 1:3) { log(odds[i, t]) <- drift[t] * x[i] } }
     for (i in 1:N) { choice[i] ~ dcat(chance[i, ])  votes[i, ] ~ dmulti(odds[i, ], 5) }
+    for (i in 1:N) { caught[i] ~ dbin(share[1], herd) }
+    for (i in 1:N) { y4[i] ~ dnorm(c, trials[1 + step(x[i] - c)] + 9 * (x[i] > b[1])) }
+    for (i in 1:N) { y5[i] ~ dnorm(x[1 + step(c - x[i])], 1) }
+    for (i in 1:N) { hit2[i] ~ dbern(ifelse(x[i] > c, 0.9, 0.2)) }
+    herd <- round(4 + 5 * sigma)
     drift[1] <- 0
     tau <- pow(sigma, -2)
     sigma ~ dunif(0, 3)
@@ -44,8 +49,11 @@ def regressions(n):
         "count2": count * (np.arange(n) > 0),
         "panel": panel,
         "votes": rng.multinomial(5, [0.2, 0.3, 0.5], n),
-        **{name: rng.normal(size=n).clip(-3, 3) for name in ("x", "y", "y2", "y3")},
-        **{name: rng.integers(0, 2, n) for name in ("hit", "k", "count", "count3")},
+        **{name: rng.normal(size=n).clip(-3, 3) for name in ("x", "y", "y2", "y3", "y4", "y5")},
+        **{
+            name: rng.integers(0, 2, n)
+            for name in ("hit", "k", "count", "count3", "caught", "hit2")
+        },
         **{name: rng.integers(1, 4, n) for name in ("pick", "grade", "choice")},
     }
 

@@ -12,7 +12,7 @@ from bayesrun.render.stan.code import Code
 from bayesrun.render.stan.links import special_form
 from bayesrun.render.stan.site import Site
 from bayesrun.rewrite.masses import log_mass, plain_support, tail_parts
-from bayesrun.spec.expressions import Call, Expr, Law, Number, call
+from bayesrun.spec.expressions import Call, Expr, Law, LogDensity, Number, Ref, call, walk
 
 if TYPE_CHECKING:
     from bayesrun.render.stan.printer import Printer
@@ -63,9 +63,34 @@ def outcome(printer: "Printer", value: Expr, law: Law) -> str:
     return printer.at(value, row.rank).text
 
 
+def added(site: Site, law: Law, left: str, function: str, listed: str) -> str:
+    """The statement that adds a density. `~` drops terms by the types of their operands.
+
+    To it an integer, a truth value or a cell of data is constant, even if a parameter chose it.
+    """
+    parameters = parameters_of(DISTRIBUTIONS[law.name], len(law.args))
+    counts = [arg for arg, own in zip(law.args, parameters, strict=True) if own.domain.whole]
+    if DISTRIBUTIONS[law.name].discrete:
+        counts += [p.value for p in walk(*site.statement.inputs) if isinstance(p, LogDensity)]
+    plain = (part for part in walk(*site.statement.inputs) if _may_be_typed_as_data(site, part))
+    if all(map(site.is_fixed, (*counts, *plain))):
+        return f"{left} ~ {function}({listed});"
+    return f"target += {function}_{_suffix(law)}({left} | {listed});"
+
+
+def _may_be_typed_as_data(site: Site, expr: Expr) -> bool:
+    if isinstance(expr, Ref):
+        return expr.name not in site.symbols.unknown
+    return isinstance(expr, Call) and site.symbols.values.is_whole(expr)
+
+
+def _suffix(law: Law) -> str:
+    return "lpmf" if DISTRIBUTIONS[law.name].discrete else "lpdf"
+
+
 def log_density(printer: "Printer", value: Expr, law: Law) -> Code:
     """Minus infinity for what is impossible, where Stan would reject the whole state."""
-    site, row = printer.site, DISTRIBUTIONS[law.name]
+    site = printer.site
     if law.name == "dinterval":
         agrees = printer.test(call("==", value, Call(law.name, law.args)))
         return Code(f"({agrees} ? 0.0 : negative_infinity())")
@@ -75,9 +100,8 @@ def log_density(printer: "Printer", value: Expr, law: Law) -> Code:
         impossible.append(call("!=", value, call("round", value)))
     tests = " || ".join(printer.test(test) for test in impossible)
     with printer.lazily(bool(tests)):
-        suffix = "lpmf" if row.discrete else "lpdf"
         listed = arguments(printer, law, spelled)
-        text = f"{spelled.function}_{suffix}({outcome(printer, value, law)} | {listed})"
+        text = f"{spelled.function}_{_suffix(law)}({outcome(printer, value, law)} | {listed})"
         text = text.replace(" | )", ")")
         if law.truncated:
             text = f"({text} - {printer.at(log_mass(law), 0).operand()})"

@@ -66,7 +66,7 @@ def one_row(printer: Printer) -> Line:
                 spelled = replace(spelled, function="dirichlet")
             left = densities.outcome(printer, value, law)
             listed = densities.arguments(printer, law, spelled)
-            return site.line(f"{left} ~ {spelled.function}({listed});")
+            return site.line(densities.added(site, law, left, spelled.function, listed))
     assert isinstance(statement, Factor)
     return site.line(f"target += {printer.at(statement.value, 0).text};")
 

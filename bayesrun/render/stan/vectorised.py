@@ -110,8 +110,9 @@ def _tilde(columns: Columns, value: Expr, law: Law) -> str | None:
         form, position = _GLMS[spelled.function]
         if found := design(columns, spelled.args[position]):
             linear = f"{found.matrix}, {found.intercept}, {found.coefficients}"
-            return f"{left} ~ {form}({_arguments(columns, spelled, {position: linear})});"
-    return f"{left} ~ {spelled.function}({_arguments(columns, spelled, {})});"
+            listed = _arguments(columns, spelled, {position: linear})
+            return densities.added(site, law, left, form, listed)
+    return densities.added(site, law, left, spelled.function, _arguments(columns, spelled, {}))
 
 
 def _takes_vectors(site: Site, value: Expr, spelled: Call) -> bool:
@@ -186,4 +187,4 @@ def _stacked(columns: Columns, value: Expr, law: Law, spelled: Call) -> str | No
     *degrees, _, matrix = spelled.args
     listed = [*(columns.once.at(k, 0).text for k in degrees), vectors(mean)]
     listed.append(columns.once.at(matrix, 2).text)
-    return f"{vectors(value)} ~ {spelled.function}({', '.join(listed)});"
+    return densities.added(site, law, vectors(value), spelled.function, ", ".join(listed))
