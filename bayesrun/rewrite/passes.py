@@ -15,11 +15,13 @@ from bayesrun.rewrite.discrete.summing import sum_out_discrete
 from bayesrun.rewrite.indicators import lower_indicators
 from bayesrun.rewrite.layers.centring import choose_centring
 from bayesrun.rewrite.layers.conjugate import integrate_out_layers
+from bayesrun.rewrite.layers.folding import fold_signs
 from bayesrun.rewrite.layers.vague_gamma import tame_vague_gammas
 from bayesrun.rewrite.prune import prune
 
 # Each pass, and whether Stan needs it even to run a model as written.
 PASSES: tuple[tuple[Pass, bool], ...] = (
+    (fold_signs, False),
     (integrate_out_layers, False),
     (choose_centring, False),
     (tame_vague_gammas, False),

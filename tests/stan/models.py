@@ -28,6 +28,9 @@ def regressions(n):
     for (i in 1:N) { y4[i] ~ dnorm(c, trials[1 + step(x[i] - c)] + 9 * (x[i] > b[1])) }
     for (i in 1:N) { y5[i] ~ dnorm(x[1 + step(c - x[i])], 1) }
     for (i in 1:N) { hit2[i] ~ dbern(ifelse(x[i] > c, 0.9, 0.2)) }
+    for (i in 1:N) { y6[i] ~ dnorm(phi(sigma * (log(exposure[i]) - c)) + dosed[i], 1) }
+    for (i in 1:N) { dosed[i] <- exp(-pow(1 / exposure[i], sigma)) + c / (1 + sigma / exposure[i]) }
+    for (i in 1:N) { y7[i] ~ dnorm(pnorm(log(exposure[i]), c, sigma), 1) }
     herd <- round(4 + 5 * sigma)
     drift[1] <- 0
     tau <- pow(sigma, -2)
@@ -49,7 +52,10 @@ def regressions(n):
         "count2": count * (np.arange(n) > 0),
         "panel": panel,
         "votes": rng.multinomial(5, [0.2, 0.3, 0.5], n),
-        **{name: rng.normal(size=n).clip(-3, 3) for name in ("x", "y", "y2", "y3", "y4", "y5")},
+        **{
+            name: rng.normal(size=n).clip(-3, 3)
+            for name in ("x", "y", "y2", "y3", "y4", "y5", "y6", "y7")
+        },
         **{
             name: rng.integers(0, 2, n)
             for name in ("hit", "k", "count", "count3", "caught", "hit2")

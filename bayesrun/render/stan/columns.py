@@ -156,6 +156,8 @@ class Columns:
             return (formula,) if formula else None
         if not isinstance(expr, Call) or expr.function not in functions.VECTORISED:
             return None
+        if functions.meets_infinity(site, expr):
+            return None
         if expr.function == "*":
             for weight, other in (expr.args, expr.args[::-1]):
                 if functions.needs_guard(site, weight, other):

@@ -7,7 +7,7 @@ from functools import reduce
 from typing import TYPE_CHECKING
 
 from bayesrun.analysis.terms import squeezed
-from bayesrun.catalog import FUNCTIONS
+from bayesrun.catalog import DISTRIBUTIONS, FUNCTIONS
 from bayesrun.render.stan import densities
 from bayesrun.render.stan.code import ATOM, NEGATION, PRODUCT, SUM, Code, arithmetic
 from bayesrun.render.stan.site import Site
@@ -36,6 +36,7 @@ _ARGUMENT_RANKS = {
 }
 # An argument in brackets of its own, one that is a whole argument of a call, or any other.
 _FIELD = re.compile(r"(?<!\w)\(\{(\d)\}\)|(?:(?<=\w\()|(?<=, ))\{(\d)\}(?=[,)])|\{(\d)\}")
+_LIMITS = {"*": "limit_product", "/": "limit_quotient", "pow": "limit_power"}
 _POWERS = {2: "square", 0.5: "sqrt", -0.5: "inv_sqrt", -1: "inv", -2: "inv_square"}
 
 
@@ -98,6 +99,14 @@ def needs_guard(site: Site, weight: Expr, other: Expr) -> bool:
     return site.symbols.values.is_whole(weight)
 
 
+def meets_infinity(site: Site, call: Call) -> bool:
+    """Whether data such as `log(0)` would put 0 times infinity into the operation's gradient."""
+    if call.function not in _LIMITS:
+        return False
+    divides = call.function == "/" and site.is_fixed(call.args[1])
+    return not site.is_finite(call) or (divides and not site.is_finite(1 / call.args[1]))
+
+
 def _may_be_infinite(site: Site, expr: Expr) -> bool:
     if site.is_fixed(expr):
         return not site.is_finite(expr)
@@ -153,6 +162,12 @@ def _scalar(printer: "Printer", call: Call) -> Code:
         return Code(f"({test} ? {yes.text} : {no.text})", whole=yes.whole and no.whole)
     codes = [printer.at(arg, 0) for arg in call.args]
     code = elementwise(call, codes)
+    if meets_infinity(printer.site, call):
+        code = Code(f"{_LIMITS[call.function]}({codes[0].text}, {codes[1].text})")
+    is_cdf = call.function[0] == "p" and f"d{call.function[1:]}" in DISTRIBUTIONS
+    if is_cdf and not printer.site.is_finite(call.args[0]):
+        point = codes[0].operand()
+        return Code(f"(is_inf({point}) ? 1.0 * ({point} > 0) : {code.text})")
     if call.function == "*":
         for weight, other, spelling in zip(call.args, call.args[::-1], codes, strict=True):
             if needs_guard(printer.site, weight, other):

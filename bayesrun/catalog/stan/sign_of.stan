@@ -1,0 +1,3 @@
+int sign_of(real x) {
+  return (x > 0) - (x < 0);
+}
