@@ -12,6 +12,7 @@ from bayesrun.rewrite.bounds import lower_bounds
 from bayesrun.rewrite.censoring import lower_censoring
 from bayesrun.rewrite.contract import Context, Pass, Rewrite
 from bayesrun.rewrite.discrete.summing import sum_out_discrete
+from bayesrun.rewrite.discrete.thresholds import discretise_thresholds
 from bayesrun.rewrite.indicators import lower_indicators
 from bayesrun.rewrite.layers.centring import choose_centring
 from bayesrun.rewrite.layers.conjugate import integrate_out_layers
@@ -25,6 +26,7 @@ PASSES: tuple[tuple[Pass, bool], ...] = (
     (integrate_out_layers, False),
     (choose_centring, False),
     (tame_vague_gammas, False),
+    (discretise_thresholds, False),
     (lower_censoring, True),
     (lower_indicators, True),
     (sum_out_discrete, True),

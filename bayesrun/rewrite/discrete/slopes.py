@@ -84,7 +84,7 @@ def _installed(
     levels = np.bincount(part, level, 1 + sum(map(len, tables)))
 
     counts = np.bincount(unknown[slope != 0], minlength=len(constant))
-    slopes, at = np.zeros((2, len(constant), max(2, counts.max())))
+    slopes, at = np.zeros((2, len(constant), max(2, int(counts.max()))))
     slopes[spread(counts)], at[spread(counts)] = slope[slope != 0], part[slope != 0]
     table = Table.of(block).take(np.zeros(len(constant), np.intp))
     for hint, column in ("constant", constant), ("slope", slopes), ("part", at + 1):
@@ -95,6 +95,6 @@ def _installed(
     line = call("inprod", weights, ref(parts.name, which)) * steps
     table, member = table.holding(call("log_sum_exp", fixed + line)).distinct()
     sums = install_terms(draft, table, f"{name}_sums")
-    total = call("inprod", Ref(draft.add_data(f"{name}_levels", levels)), parts)
+    total: Expr = call("inprod", Ref(draft.add_data(f"{name}_levels", levels)), parts)
     total += call("inprod", Ref(draft.add_data(f"{name}_counts", np.bincount(member))), sums)
     return floored(draft, unknowns, total)
