@@ -36,10 +36,9 @@ def _bind_both_blocks(spec: Spec, data: Mapping[str, Array], seed: int) -> Bound
         raise DataError(given.scope.place.explain(problem, "Leave out one of the two."))
     if spec.form is None:
         _refuse_invalid(first)
+    targets = dict.fromkeys(statement.target.name for statement in spec.data_block)
     sample = forward_sample(first, 1, (seed,))
-    made = {
-        name: sample(name).reshape(first.variables[name].shape) for name in first.names_with(*Role)
-    }
+    made = {name: sample(name).reshape(first.variables[name].shape) for name in targets}
     bound = bind(replace(spec, data_block=()), {**data, **made})
     for name, variable in first.variables.items():
         bound.variables[name].used |= variable.used

@@ -150,3 +150,10 @@ def test_a_huge_model_is_refused_within_two_gigabytes(body, tmp_path):
     )
     assert done.returncode == 2
     assert "the limit is" in done.stderr
+
+
+def test_a_data_block_whose_loop_is_empty_is_no_crash():
+    text = "data { for (i in 1:n) { z[i] <- y[i] } }"
+    text += "model { m ~ dexp(1) for (i in 1:n) { z[i] ~ dexp(m) } }"
+    with pytest.raises(br.DataError, match="Nothing is observed"):
+        br.Model.from_jags(text).fit({"n": 0, "y": [1, 2]})
