@@ -25,6 +25,7 @@ from bayesrun.results.draws import Draws
 from bayesrun.results.mixing import scale_reduction, split_chains
 from bayesrun.rewrite.censoring import lower_censoring
 from bayesrun.rewrite.contract import Context
+from bayesrun.rewrite.discrete.change_points import sum_out_change_point
 from bayesrun.rewrite.discrete.groups import is_discrete_unknown
 from bayesrun.rewrite.discrete.summing import sum_out_discrete
 from bayesrun.rewrite.prune import prune
@@ -102,7 +103,8 @@ def _uncensored(model: Bound) -> Bound:
 
 def _summed(model: Bound, draws: Draws) -> Bound:
     for widening in range(_MOST_WIDENINGS):
-        stage = sum_out_discrete(model, Context("stan", widening=widening))
+        context = Context("stan", widening=widening)
+        stage = sum_out_change_point(model, context) or sum_out_discrete(model, context)
         if stage is None:
             return model
         if stage.adequate is None or stage.adequate(partial(flat, draws)):

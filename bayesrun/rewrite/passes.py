@@ -11,6 +11,7 @@ from bayesrun.rewrite import likelihood
 from bayesrun.rewrite.bounds import lower_bounds
 from bayesrun.rewrite.censoring import lower_censoring
 from bayesrun.rewrite.contract import Context, Pass, Rewrite
+from bayesrun.rewrite.discrete.change_points import sum_out_change_point
 from bayesrun.rewrite.discrete.summing import sum_out_discrete
 from bayesrun.rewrite.discrete.thresholds import discretise_thresholds
 from bayesrun.rewrite.indicators import lower_indicators
@@ -29,6 +30,7 @@ PASSES: tuple[tuple[Pass, bool], ...] = (
     (discretise_thresholds, False),
     (lower_censoring, True),
     (lower_indicators, True),
+    (sum_out_change_point, True),
     (sum_out_discrete, True),
     (lower_bounds, True),
     *((run, False) for run in likelihood.PASSES),

@@ -167,7 +167,7 @@ def _guards(expr: Expr) -> list[tuple[Expr, Expr, Expr]]:
 def _cases(table: Table) -> Cases:
     distinct, inverse = table.distinct()
     with np.errstate(all="ignore"):
-        constant = np.broadcast_to(_constants(distinct), (1, len(distinct)))[0]
+        constant = np.broadcast_to(constant_terms(distinct), (1, len(distinct)))[0]
     varying = np.isnan(constant)
     term = np.where(varying, np.cumsum(varying) - 1, -1)
     tags = table.tags or (np.zeros(len(table), np.intp),) * 2
@@ -176,7 +176,7 @@ def _cases(table: Table) -> Cases:
     return Cases(table.scope.place, unknowns, digits, term[inverse], constant[inverse], terms)
 
 
-def _constants(table: Table) -> Array:
+def constant_terms(table: Table) -> Array:
     """Each term, or NaN if it depends on a parameter. A parameter times 0 does not."""
     (expr,), data = table.exprs, State(table.scope.variables)
     if not isinstance(expr, LogDensity):
