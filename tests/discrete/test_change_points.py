@@ -10,7 +10,7 @@ from bayesrun.problem.problem import Problem
 from bayesrun.rewrite.contract import Context
 from bayesrun.rewrite.discrete.change_points import sum_out_change_point
 
-T = 600
+T = 1500
 rng = np.random.default_rng(1)
 DATA = {
     "T": T,

@@ -1,4 +1,4 @@
-"""A change point, summed out without listing every row for every value.
+"""A change point in a long series, summed out without listing every row for every value.
 
 Each row has one term before the change and one after. So the sum for each value of the change
 point is a running total of the one kind plus a running total of the other.
@@ -36,6 +36,8 @@ from bayesrun.spec.expressions import (
 )
 from bayesrun.spec.statements import Deterministic, Factor, Loop, Stochastic
 
+# Rows times values. Below this the general sum is planned quickly, and its gradient costs less.
+FEWEST_CASES = 2_000_000
 _COMPARISONS = ("<", "<=", ">", ">=", "step")
 
 
@@ -48,7 +50,7 @@ def sum_out_change_point(bound: Bound, context: Context) -> Rewrite | None:
         return None
     values, log_prior = prior
     tables, statements = _tables(bound, change)
-    if not tables or len(values) <= 2:  # a switch between two values is a plain mixture
+    if len(values) <= 2 or sum(map(len, tables)) * len(values) < FEWEST_CASES:
         return None
     switches = [_switches(table, Ref(change.name), values) for table in tables]
     if any(switch is None for switch in switches):
