@@ -125,7 +125,8 @@ class _Search:
             if candidate.sound:
                 return candidate.start
             flawed.append(candidate)
-        flawed.sort(key=lambda candidate: candidate[:2])
+        # Not by impossible rows: wild parameters reach censored values by luck, then overflow.
+        flawed.sort(key=lambda candidate: candidate.excess)
         for candidate in (flawed[0], min(flawed[1:], key=lambda other: other.impossible_rows)):
             state = start_state(self.bound, candidate.start, 1)
             if (repair := Repair(self.bound, state, self.chosen, self.rng)).run():

@@ -106,3 +106,11 @@ def test_the_users_inits_are_used_or_blamed():
     assert starting_values(bound, [{"top": np.array([7.0])}], (1,))[0]["top"] == [7]
     with pytest.raises(br.DataError, match="With the inits given"):
         coin.fit({"y": 2}, inits={"top": 1}, backend="jags")
+
+
+def test_censored_times_do_not_drive_a_start_to_a_wild_shape():
+    body = """shape ~ dgamma(1, 0.0001)  b ~ dnorm(0, 0.0001)
+      for (i in 1:40) { t[i] ~ dweib(shape, exp(b))  over[i] ~ dinterval(t[i], 30) }"""
+    data = {"t": [*np.linspace(5, 29, 30), *[None] * 10], "over": [0] * 30 + [1] * 10}
+    starts = starting_values(Problem.pose(model(body).spec, data).bound, [{}] * 40, (1,))
+    assert min(start["shape"][0] for start in starts) > 0.2
