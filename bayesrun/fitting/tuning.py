@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from bayesrun.analysis.bound import Bound
+from bayesrun.analysis.variables import Role
 from bayesrun.arrays import Array
 from bayesrun.engines.stan import PILOT
 from bayesrun.fitting.plan import Plan
@@ -14,6 +15,8 @@ from bayesrun.rewrite.likelihood.blocking import suits_glm_module
 type Options = Mapping[str, Any]
 
 WARMUP = 1000
+SHORT_WARMUP = 500  # on JAGS, whose samplers are tuned well before this
+_FEW_UNKNOWNS = 100
 BURN_IN = 100  # of each chain, when a pilot has found the metric
 STANS_ADAPT_DELTA = 0.8
 SAFER_ADAPT_DELTAS = (0.95, 0.99)
@@ -28,9 +31,12 @@ _LONGEST_TRAJECTORIES = 500  # leapfrog steps, on average
 
 def engine_defaults(model: Bound, backend: str, optimize: bool) -> tuple[int, dict[str, Any]]:
     """The warm-up of chains that tune themselves, and the options."""
-    if optimize and backend == "stan":
+    if not optimize:
+        return WARMUP, {}
+    if backend == "stan":
         return WARMUP, {"metric": PILOT}
-    return WARMUP, {"modules": ["glm"]} if optimize and suits_glm_module(model) else {}
+    few = sum(block.cells.size for block in model.blocks_with(Role.FREE)) <= _FEW_UNKNOWNS
+    return SHORT_WARMUP if few else WARMUP, {"modules": ["glm"]} if suits_glm_module(model) else {}
 
 
 def first_options(plan: Plan, settings: Settings) -> Options:
