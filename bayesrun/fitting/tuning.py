@@ -35,7 +35,10 @@ def engine_defaults(model: Bound, backend: str, optimize: bool) -> tuple[int, di
         return WARMUP, {}
     if backend == "stan":
         return WARMUP, {"metric": PILOT}
-    few = sum(block.cells.size for block in model.blocks_with(Role.FREE)) <= _FEW_UNKNOWNS
+    free = model.blocks_with(Role.FREE)
+    # Discrete unknowns make for several modes, among which chains take longer to settle.
+    smooth = not any(block.law and block.law.distribution.discrete for block in free)
+    few = smooth and sum(block.cells.size for block in free) <= _FEW_UNKNOWNS
     return SHORT_WARMUP if few else WARMUP, {"modules": ["glm"]} if suits_glm_module(model) else {}
 
 
