@@ -7,6 +7,7 @@ from bayesrun.fitting.plan import Plan
 from bayesrun.fitting.settings import Settings, check_monitor
 from bayesrun.fitting.translation import Translation
 from bayesrun.problem.problem import Problem
+from bayesrun.rewrite.contract import Backend
 
 
 def plan_for(subject: Problem | StanProblem, settings: Settings, widening: int = 0) -> Plan:
@@ -21,7 +22,7 @@ def plan_for(subject: Problem | StanProblem, settings: Settings, widening: int =
             plan, reason = choose(subject, settings)
             plan.notes += (f'backend="auto" chose "{plan.backend}": {reason}.',)
         else:
-            backend = "jags" if settings.backend == "jags" else "stan"
-            plan = Translation(subject, backend, settings, widening)  # type: ignore[arg-type]
+            backend: Backend = "jags" if settings.backend == "jags" else "stan"
+            plan = Translation(subject, backend, settings, widening)
     (jags if plan.backend == "jags" else stan).check_options(settings.options)
     return plan

@@ -17,7 +17,7 @@ from bayesrun.rewrite.contract import Context, Rewrite
 from bayesrun.rewrite.discrete.cases import constant_terms, install_terms
 from bayesrun.rewrite.discrete.groups import is_discrete_unknown
 from bayesrun.rewrite.discrete.limits import MOST_CASES
-from bayesrun.rewrite.discrete.unknowns import dependent_cells
+from bayesrun.rewrite.discrete.unknowns import dependent_cells, reads_any
 from bayesrun.rewrite.draft import Draft
 from bayesrun.rewrite.inline import Inliner
 from bayesrun.rewrite.table import Table
@@ -108,7 +108,7 @@ def _tables(bound: Bound, change: Block) -> tuple[list[Table], list[Stochastic]]
     statements = []
     for statement in bound.spec.statements:
         blocks = bound.blocks_of(statement)
-        reads = (n in dependent and dependent[n][at].any() for b in blocks for n, at in b.reads)
+        reads = (reads_any(block, dependent).any() for block in blocks)
         if isinstance(statement, Deterministic) or not any(reads):
             continue
         if not isinstance(statement, Stochastic) or blocks[0].role != Role.OBSERVED:
