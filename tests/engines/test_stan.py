@@ -11,6 +11,7 @@ from scipy import stats
 from bayesrun.engines import stan
 from bayesrun.engines.job import Job, Program, StartError
 from bayesrun.errors import DataError, EngineError, ModelError, Place
+from tests.engines.stan_density import stan_density
 
 SOURCE = Path(__file__).with_name("program.stan").read_text()
 DATA = {"N": 24, "k": 7, "pick": 1, "shift": 0.0, "edge": -np.inf, "none": []}
@@ -125,7 +126,7 @@ def test_log_density_has_no_jacobian():
     theta, location = np.array([0.1, 0.5, 0.9]), np.array([5.0, 3.0, 0.0])
     points = [{"theta": t, "class": c, "nothing": []} for t, c in zip(theta, location, strict=True)]
     exact = stats.binom.logpmf(7, 24, theta) + stats.norm.logpdf(location, 5)
-    assert np.ptp(stan.log_density(job().program, points) - exact) < 1e-10
+    assert np.ptp(stan_density(job().program, points) - exact) < 1e-10
 
 
 @pytest.mark.parametrize(

@@ -8,6 +8,32 @@ inline bool bayesrun_checks_ranges();
 #define STAN_NO_RANGE_CHECKS_RETURN \
   if (!bayesrun_checks_ranges()) return
 
+// Start-up code cannot be precompiled, and is a quarter of a small program's compile. None of this
+// is needed: CmdStan's main.o sets up autodiff itself, and Boost's initializers only fill tables
+// that its functions would fill on first use. They are private, so other versions keep theirs.
+#include <boost/version.hpp>
+#if BOOST_VERSION == 108700
+#define STAN_MATH_REV_CORE_INIT_CHAINABLESTACK_HPP
+namespace boost::math::detail {
+struct skipped { static void force_instantiate() {} };
+#define SKIP_2(name)                                            \
+  template <class, class> struct name;                          \
+  template <class A> struct name<double, A> : skipped {};       \
+  template <class A> struct name<long double, A> : skipped {};
+#define SKIP_3(name)                                                     \
+  template <class, class, class> struct name;                            \
+  template <class A, class B> struct name<double, A, B> : skipped {};    \
+  template <class A, class B> struct name<long double, A, B> : skipped {};
+template <class> struct bessel_j1_initializer;
+template <> struct bessel_j1_initializer<long double> : skipped {};
+SKIP_2(bessel_k0_initializer) SKIP_2(bessel_k1_initializer)
+SKIP_2(igamma_initializer) SKIP_2(lgamma_initializer)
+SKIP_3(expm1_initializer) SKIP_3(owens_t_initializer)
+#undef SKIP_2
+#undef SKIP_3
+}
+#endif
+
 #include <stan/model/model_header.hpp>
 
 // Stan compiles a model's log density 16 times: for two containers and two scalar types, with and

@@ -44,5 +44,6 @@ model {
     count[i] ~ bernoulli(inv_logit(a));
     count[i] ~ binomial(count[i], p);
   }
+  b ~ normal(cholesky_decompose(B) * b, 1);
   target += sum(log(t)) + dot_product(x, b);
 }
