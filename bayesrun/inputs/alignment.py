@@ -8,19 +8,28 @@ column to its groups, fills an array from long records, and adds new groups to f
 
 import math
 import re
-from collections.abc import Sequence
+from collections import defaultdict
 from contextlib import suppress
-from itertools import pairwise
+from dataclasses import replace
+from itertools import pairwise, permutations
 
 import numpy as np
 
+from bayesrun.arrays import Array
 from bayesrun.errors import DataError
 from bayesrun.inputs.binding import Binding
-from bayesrun.inputs.entry import Entry, Labels, RawCells, as_label
-from bayesrun.inputs.labels import check_same_labels, joint_levels, listed
-from bayesrun.inputs.placement import MOST_CELLS, KeyedAxis, fill_from_fit, scattered
-from bayesrun.inputs.records import is_constant_within
-from bayesrun.inputs.schema import Node, Slot, UnionFind
+from bayesrun.inputs.entry import Entry, Labels
+from bayesrun.inputs.keys import common_columns, find_key, refuse_missed_key, refuse_shuffled
+from bayesrun.inputs.labels import (
+    MOST_CELLS,
+    KeyedAxis,
+    check_same_labels,
+    is_constant_within,
+    joint_levels,
+    listed,
+    scattered,
+)
+from bayesrun.inputs.schema import AxisOrSize, Slot, UnionFind
 from bayesrun.inputs.sizes import Sizes, describe_length
 
 
@@ -34,7 +43,7 @@ class _Aligner:
 
     def __init__(self, binding: Binding) -> None:
         self.binding, self.schema, self.fitted = binding, binding.schema, binding.fitted
-        self.entries, self.records = binding.entries, dict(binding.keys)
+        self.entries, self.records = binding.entries, binding.keys
         self.placements: dict[Slot, KeyedAxis] = {}
         self.settled: set[Slot] = set()
         given = {}
@@ -44,23 +53,55 @@ class _Aligner:
         self.given_sizes = Sizes(self.schema, given, {})
 
     def run(self) -> None:
-        binding, shared = self.binding, self.schema.shared
+        binding = self.binding
+        self._transpose()
+        for id_, node in self.schema.ids.items():  # so that simulated outcomes come as labels
+            if id_.name not in {*self.entries, *self.fitted.values} and self._number_labels(node):
+                binding.levels[id_.name] = self._number_labels(node)
         for ids in self._codings():
             with binding.reading(ids[0]):
                 self._by_ids(ids)
-        every: list[Node] = [slot for name in self.entries for slot in self.schema.slots(name)]
+        every: list[AxisOrSize] = [
+            slot for name in self.entries for slot in self.schema.slots(name)
+        ]
         for slot in binding.slots_among(every):
             if slot not in self.settled:
-                slots = [s for s in binding.slots_among(shared.of(slot)) if s not in self.settled]
+                slots = [s for s in binding.given_along(slot) if s not in self.settled]
                 self.settled.update(slots)
                 with binding.reading(slot.variable):
                     self._by_labels(slots)
-        binding.keys |= {slot: own.key for slot, own in self.placements.items()}
         for name in self.entries:
             with binding.reading(name):
                 self._read(name)
+        binding.keys |= {slot: own.key for slot, own in self.placements.items()}
+
+    def _transpose(self) -> None:
+        """Reorders an array's axes where their names or labels are those of other dimensions."""
+        schema = self.schema
+        marks: dict[AxisOrSize, set[object]] = defaultdict(
+            set
+        )  # the names and labels of each dimension
+        for id_, node in schema.ids.items():
+            marks[schema.shared.of(node)[0]].add(id_.name)
+        for size, dimension in schema.sizes.items() if schema.language == "Python" else ():
+            marks[schema.shared.of(size)[0]].add(dimension.name)
+        for name, entry in self.entries.items():
+            along = [marks[schema.shared.of(slot)[0]] for slot in schema.slots(name)]
+            if not 1 < len(along) == len(entry.shape) < 7:
+                continue
+            own = [_marks(entry, axis) for axis in range(len(along))]
+            order = max(
+                permutations(range(len(along))),
+                key=lambda order: sum(bool(own[at] & along[to]) for to, at in enumerate(order)),
+            )
+            for known, at in zip(along, order, strict=True):
+                known |= own[at]
+            if list(order) != sorted(order):
+                self.entries[name] = replace(entry, raw=entry.cells.transposed(order))
+                self.binding.notes.append(f"{entry.name} was transposed, by its labels.")
 
     def _read(self, name: str) -> None:
+        """Converts an entry to numbers or codes, and moves them as its keyed axes say."""
         entry, is_records = self.entries[name], Slot(name, 0) in self.records
         shape = [1] * self.schema.ranks[name] if is_records else entry.shape
         own = [self.placements.get(Slot(name, axis)) for axis in range(len(shape))]
@@ -78,10 +119,11 @@ class _Aligner:
                 moved = scattered(name, np.moveaxis(values, axis, 0), [placement])
                 values = np.moveaxis(moved, 0, axis).copy()
         if name in self.fitted.values:
-            fill_from_fit(values, self.fitted.values[name], [bool(p and p.merges) for p in own])
+            _fill_from_fit(values, self.fitted.values[name], [bool(p and p.merges) for p in own])
         self.binding.values[name] = values
 
-    def _is_coded(self, name: str, node: Node) -> bool:
+    def _is_coded(self, name: str, node: AxisOrSize) -> bool:
+        """Whether an id's values are labels, to be coded 1, 2, ..., and not positions already."""
         if name in self.fitted.values:
             return name in self.fitted.levels
         entry, schema = self.entries[name], self.schema
@@ -89,9 +131,21 @@ class _Aligner:
             schema.inputs[i.name].kind == "index" for i in schema.ids_of(node)
         ):
             return True
+        if (declared := self._number_labels(node)) and not entry.holds_labels:
+            if set(entry.levels()) <= {*declared} & {*range(1, len(declared) + 1)}:
+                problem = f"{entry.name} may hold the labels {listed(declared)}, or places from 1."
+                cure = f"For labels, give pd.Categorical({name}). Or declare labels that are words."
+                self.binding.fault(name, problem, cure)
+            return set(entry.levels()) <= set(declared)
         if name in schema.as_number or not entry.holds_labels:
             return False
         return node not in schema.ordinal or isinstance(entry.levels()[0], str)
+
+    def _number_labels(self, node: AxisOrSize) -> Labels:
+        """A dimension's declared labels, if they are numbers other than 1, 2, ..."""
+        labels = self.schema.declared_labels(node)
+        are_words = any(isinstance(label, str) for label in labels)
+        return () if are_words or labels == tuple(range(1, len(labels) + 1)) else labels
 
     def _codings(self) -> list[list[str]]:
         """The id columns, in groups that must share their codes."""
@@ -125,11 +179,15 @@ class _Aligner:
         if not (is_coded or slots or own_rows):
             return
         binding.levels |= dict.fromkeys(ids if is_coded else (), ())  # lest a false fault follow
-        known = next(filter(None, map(self.fitted.levels.get, ids)), self._declared(nodes[0]))
+        known = next(
+            filter(None, map(self.fitted.levels.get, ids)), self.schema.declared_labels(nodes[0])
+        )
         levels = joint_levels(given, known)
         called = [*ids, *(entry.name for entry in given), "id"]
         searched = [*slots, *binding.slots_among([*own_rows])]
-        keys = {s: key for s in searched if (key := self._key(s, levels, called, is_coded))}
+        keys = {
+            s: key for s in searched if (key := find_key(self.binding, s, levels, called, is_coded))
+        }
         for slot, key in list(keys.items()):  # the names of a long table's rows are not its groups
             table = self.entries[slot.variable].table
             if (
@@ -144,7 +202,7 @@ class _Aligner:
         if is_coded:
             self._check_declared(ids, nodes[0], known)
             named = next((key.levels() for key in keys.values()), ())
-            is_closed = self._declared(nodes[0]) and not self.fitted.values
+            is_closed = self.schema.declared_labels(nodes[0]) and not self.fitted.values
             order = (*levels, *named) if set(named) >= set(levels) - set(known) else levels
             order = (*known, *named) if schema.language == "BUGS" else order
             levels = levels if is_closed else joint_levels(given, order)
@@ -160,34 +218,33 @@ class _Aligner:
         for slot in slots:
             with binding.reading(slot.variable):
                 key = keys.get(slot) or (None if own_rows else self._long_key(slot, ids, levels))
+                if not (key or own_rows):
+                    refuse_missed_key(binding, slot, levels, given)
                 if key or is_coded:
                     self._match(slot, key, levels, ids[0], merges=True)
                     binding.labels |= {slot: levels} if is_coded else {}
 
-    def _slots_along(self, ids: list[str], nodes: list[Node]) -> list[Slot]:
+    def _slots_along(self, ids: list[str], nodes: list[AxisOrSize]) -> list[Slot]:
         """The axes of given arrays that run over the levels of these ids."""
         schema = self.schema
         rivals = [node for id_, node in schema.ids.items() if id_.name in self.coded - {*ids}]
         rivals += [Slot(name, 0) for name in ids]
-        found: list[Node] = []
+        found: list[AxisOrSize] = []
         for node in nodes:
             contested = any(rival in schema.shared.of(node) for rival in rivals)
             found += (schema.equal if contested else schema.shared).of(node)
         return [slot for slot in self.binding.slots_among(found) if slot not in self.settled]
 
-    def _declared(self, node: Node) -> Labels:
-        labels = (dimension.labels or () for dimension in self.schema.dimensions_along(node))
-        return tuple(map(as_label, next(labels, ())))
-
     def _indexes(self, ids: list[str]) -> list[Entry]:
+        """The entries of those ids that a class declares as an `Index`."""
         return [
             self.entries[n]
             for n in ids
             if n in self.entries and self.schema.inputs[n].kind == "index"
         ]
 
-    def _check_order(self, columns: list[Entry], node: Node, levels: Labels) -> None:
-        """Words such as low, high or Jan, Feb are not in order by the alphabet, as T1, T2 are."""
+    def _check_order(self, columns: list[Entry], node: AxisOrSize, levels: Labels) -> None:
+        """Refuses words where the model needs an order: low, high or Jan, Feb, but not T1, T2."""
         forms = {re.sub(r"\d+", "0", label) for label in levels if isinstance(label, str)}
         is_timeline = len(forms) < 2 and not any(
             re.search(r"\d\D+\d{4}|\d/\d", str(x)) for x in levels[:1]
@@ -201,10 +258,10 @@ class _Aligner:
                 "pd.Categorical(values, categories=[...]) or a factor in R."
             )
 
-    def _check_declared(self, ids: list[str], node: Node, known: Labels) -> None:
-        """In a class, declared labels or those of an index are all that an outcome can take."""
+    def _check_declared(self, ids: list[str], node: AxisOrSize, known: Labels) -> None:
+        """Refuses a value that is not among the labels that a class declares, or an `Index` has."""
         indexes = self._indexes(ids)
-        if not (declared := self._declared(node)) and not indexes:
+        if not (declared := self.schema.declared_labels(node)) and not indexes:
             return
         allowed = declared if declared and not self.fitted.values else joint_levels(indexes, known)
         for entry in filter(None, map(self.entries.get, ids)):
@@ -215,41 +272,8 @@ class _Aligner:
                     f"Use only its labels: {listed(allowed)}."
                 )
 
-    def _key(
-        self, slot: Slot, levels: Labels, called: Sequence[str], by_values: bool
-    ) -> Entry | None:
-        """An axis's own labels, or else the column of its table that names a level in each row.
-
-        The numbers 1 to n could be ranks or anything, so such a column must be `called` after the
-        dimension. pandas' unnamed whole numbers count only if they are the very levels. A square
-        matrix that is labelled along one side has the same order along the other.
-        """
-        entry, wanted = self.entries[slot.variable], set(levels)
-        if slot in self.records:
-            return self.records[slot]
-        sides = [s for s in self.schema.slots(slot.variable) if s in self.schema.shared.of(slot)]
-        own = entry.axis_labels(slot.axis)
-        for labels in filter(None, (own, *(entry.axis_labels(side.axis) for side in sides))):
-            if len(labels) == entry.shape[slot.axis] and not wanted.isdisjoint(labels):
-                return _as_key("", labels)
-        numbers = entry.cells.row_numbers if slot.axis == 0 else ()
-        if wanted and len(numbers) == len(wanted) and set(numbers) == wanted:
-            if min(numbers) == 0 and max(numbers) == len(numbers) - 1 and tuple(numbers) != levels:
-                raise _doubtful_index(entry.name, "the labels of its groups")
-            return _as_key("", tuple(numbers))
-        is_text = any(isinstance(label, str) for label in levels)
-        by_values &= wanted != set(range(1, len(levels) + 1))
-        columns = (entry.table or {}).values() if slot.axis == 0 else ()
-        for column in sorted(columns, key=lambda column: column.name not in called):
-            is_key = column.name in called and column.name != "id"
-            may_be = wanted and (by_values or {*re.split(r"[ ._]", column.name)} & {*called})
-            labels = _row_labels(column) if column.name != entry.name and (is_key or may_be) else ()
-            if labels and (is_key or (wanted & set(labels) if is_text else wanted <= set(labels))):
-                return _as_key(column.name, labels)
-        return _as_key("", own) if own else None
-
     def _covers(self, slot: Slot, key: Entry, ids: Labels) -> bool:
-        """Whether a key holds the numbers that numeric ids stand for."""
+        """Whether a key lists the numeric ids, so that its array can be sorted by it."""
         labels = key.levels()
         if not all(isinstance(label, int) for label in labels):
             return False
@@ -259,15 +283,17 @@ class _Aligner:
         return slot in self.records or set(ids) <= set(labels)
 
     def _needs_codes(self, ids: list[str], keys: list[Entry], is_pedigree: bool) -> bool:
-        """Numeric ids are labels too, where an array over them is labelled 7, 30, 31."""
+        """Whether numeric ids are labels after all, as when an array is labelled 7, 30, 31."""
         plain = (i for i in self.schema.ids if i.name in ids and not (i.offset or i.fixed))
         if self.fitted.values or {id_.name for id_ in plain} - self.schema.as_number != {*ids}:
             return False
         orders = (key.levels() if is_pedigree else sorted(key.levels()) for key in keys)
         return any(list(order) != list(range(1, len(order) + 1)) for order in orders)
 
-    def _positions(self, ids: list[str], node: Node, values: Labels, keys: list[Entry]) -> Labels:
-        """The numeric ids that stand for the places 1, 2, ... of their dimension."""
+    def _positions(
+        self, ids: list[str], node: AxisOrSize, values: Labels, keys: list[Entry]
+    ) -> Labels:
+        """The numeric ids that stand for the places 1, 2, ..., or none if that is implausible."""
         own = [id_ for id_ in self.schema.ids if id_.name in ids]
         numbers = [*values, *(label for key in keys for label in key.levels())]
         whole = [number for number in numbers if isinstance(number, int)]
@@ -277,22 +303,16 @@ class _Aligner:
         fitted = (
             v for n, v in Sizes(self.schema, self.fitted.values, {}).known.items() if n in sizes
         )
-        count = max(max(whole, default=0) - first + 1, self._given_size(node) or 0, *fitted)
+        count = max(max(whole, default=0) - first + 1, self.given_sizes.length(node) or 0, *fitted)
         is_plausible = min(whole, default=first) >= first and count <= 10 * len(whole) + 100_000
         return tuple(range(first, first + count)) if is_plausible else ()
-
-    def _given_size(self, node: Node) -> int | None:
-        sizes = self.given_sizes
-        group = self.schema.shared.of(node)
-        found = (sizes.known.get(n) if isinstance(n, str) else sizes.extent(n) for n in group)
-        return max(filter(None, found), default=None)
 
     def _long_key(self, slot: Slot, ids: list[str], levels: Labels) -> Entry | None:
         """The id column beside a group-level array that has a value for each row.
 
         With numeric ids such an array is also valid as it stands, so more evidence is needed.
         """
-        entry, size = self.entries[slot.variable], self._given_size(slot)
+        entry, size = self.entries[slot.variable], self.given_sizes.length(slot)
         beside = [
             self.entries[name]
             for name in ids
@@ -307,7 +327,7 @@ class _Aligner:
         rows, groups = entry.shape[0], len(beside[0].levels())
         is_coded, has_size = ids[0] in self.binding.levels, self.schema.dimensions_along(slot)
         if entry.table and (is_coded or size or has_size):
-            empty = np.isnan(entry.codes(entry.levels())).reshape(rows, -1).all(1)
+            empty = np.isnan(entry.codes()).reshape(rows, -1).all(1)
             is_padded = empty[len(levels) :].all() and not empty[: len(levels)].any()
             as_it_stands = (size == rows > groups) or (is_padded and len(levels) < rows)
             return None if as_it_stands and not is_coded else key or beside[0]
@@ -328,7 +348,9 @@ class _Aligner:
         records = [self.records[slot] for slot in slots if slot in self.records]
         axis = binding.fitted_axis(slots[0])
         fitted = axis.labels or ()
-        fixed = self._declared(slots[0]) or (records and self._record_levels(records, slots[0]))
+        fixed = self.schema.declared_labels(slots[0]) or (
+            records and self._record_levels(records, slots[0])
+        )
         owned = [self.entries[name].axis_labels(at) for name, at in slots]
         if owned[0] and not (fixed or fitted) and all(own == owned[0] for own in owned):
             binding.labels |= dict.fromkeys(slots, owned[0])
@@ -339,8 +361,12 @@ class _Aligner:
             + ([] if is_bugs else [title])
             + [axis.name] * bool(fitted)
         )
-        common = self._common_columns(slots)
-        keys = {s: key for s in slots if (key := self._key(s, levels, called + common, True))}
+        common = common_columns([self.entries[slot.variable] for slot in slots])
+        keys = {
+            s: key
+            for s in slots
+            if (key := find_key(self.binding, s, levels, called + common, True))
+        }
         if not (levels or common or fitted):  # numbers that label nothing else may be anything
             keys = {s: key for s, key in keys.items() if isinstance(key.levels()[0], str)}
         if fixed:
@@ -351,7 +377,7 @@ class _Aligner:
                     self._match(slot, keys.get(slot), fixed, title, merges)
                 binding.labels[slot] = fixed
             return
-        self._refuse_shuffled([slot for slot in slots if slot.axis == 0 and slot not in keys])
+        refuse_shuffled([self.entries[s.variable] for s in slots if s.axis == 0 and s not in keys])
         orders: dict[Slot, Labels] = {}
         for slot, key in keys.items():
             own = key.levels()
@@ -368,24 +394,24 @@ class _Aligner:
                 self._match(slot, key, order, first.variable if is_bugs else title)
                 self._refuse_unlabelled(slot, own != order, [s for s in slots if s not in keys])
 
-    def _common_columns(self, slots: list[Slot]) -> list[str]:
-        """The columns that are in each of several tables along one dimension."""
-        tables = {id(table): table for s in slots if (table := self.entries[s.variable].table)}
-        first, *others = tables.values() or [{}]
-        return [name for name in first if others and all(name in table for table in others)]
-
     def _record_levels(self, keys: list[Entry], slot: Slot) -> Labels:
         """The labels of long records. Whole numbers get their gaps where those matter."""
         levels, fitted = joint_levels(keys), self.binding.fitted_axis(slot).labels or ()
         if not set(fitted).isdisjoint(levels):
             return joint_levels(keys, fitted)
-        for name, axis in self.binding.slots_among(self.schema.shared.of(slot)):
-            if key := self._key(Slot(name, axis), levels, [keys[0].name], by_values=True):
+        for name, axis in self.binding.given_along(slot):
+            if key := find_key(
+                self.binding, Slot(name, axis), levels, [keys[0].name], by_values=True
+            ):
                 levels = joint_levels([*keys, key]) if set(levels) < set(key.levels()) else levels
         whole = [label for label in levels if isinstance(label, int)]
         if len(whole) < max(len(levels), 1) or whole != sorted(whole):
             return levels
-        if (size := self._given_size(slot)) and whole[0] > 0 and whole[-1] <= size <= MOST_CELLS:
+        if (
+            (size := self.given_sizes.length(slot))
+            and whole[0] > 0
+            and whole[-1] <= size <= MOST_CELLS
+        ):
             return tuple(range(1, size + 1))
         step = math.gcd(*(later - earlier for earlier, later in pairwise(whole))) or 1
         filled = range(whole[0], whole[-1] + 1, step)
@@ -396,15 +422,8 @@ class _Aligner:
             )
         return tuple(filled) if is_series else levels
 
-    def _refuse_shuffled(self, slots: list[Slot]) -> None:
-        """pandas would match such Series by their row numbers, and NumPy by position."""
-        numbered = [e for s in slots if (e := self.entries[s.variable]).cells.row_numbers]
-        for first, second in pairwise(numbered):
-            ours, theirs = first.cells.row_numbers, second.cells.row_numbers
-            if ours != theirs and tuple(ours) != tuple(theirs) and set(ours) == set(theirs):
-                raise _doubtful_index(second.name, f"the index of {first.name}")
-
     def _refuse_unlabelled(self, slot: Slot, is_moved: bool, unlabelled: list[Slot]) -> None:
+        """Refuses to reorder one array of a dimension when another has no labels to follow by."""
         length = self.entries[slot.variable].shape[slot.axis]
         for name, axis in unlabelled if is_moved else ():
             if name != slot.variable and self.entries[name].shape[axis] == length:
@@ -440,24 +459,17 @@ class _Aligner:
             notes.append(f"{entry.name} was put in the order of the labels of {of}.")
 
 
-def _doubtful_index(name: str, other: str) -> DataError:
-    return DataError(
-        f"The index of {name} has the same numbers as {other}, in another order.\nTo match by "
-        'them, name each index, as by .rename_axis("id"). To match by position, give .to_numpy().'
-    )
+def _marks(entry: Entry, axis: int) -> set[object]:
+    """What an axis can be recognised by: its name, and its labels if they are words."""
+    labels = entry.axis_labels(axis) or ()
+    words = frozenset(label for label in labels if isinstance(label, str))
+    return {*entry.cells.axis_names[axis:][:1], words} - {None, frozenset()}
 
 
-def _as_key(name: str, labels: Labels) -> Entry:
-    return Entry(name, RawCells(np.arange(len(labels)), list(labels), categorical=True))
-
-
-def _row_labels(column: Entry) -> Labels:
-    """A column's values, if every row has one of its own."""
-    try:
-        levels = column.levels()
-    except DataError:
-        return ()
-    codes = column.codes(levels)
-    if codes.ndim != 1 or np.isnan(codes).any() or len(np.unique(codes)) < len(codes):
-        return ()
-    return tuple(levels[int(code) - 1] for code in codes)
+def _fill_from_fit(values: Array, fitted: Array, merges: list[bool]) -> None:
+    """Gives the groups that new data leave out their fitted values."""
+    if any(merges) and fitted.ndim == values.ndim:
+        sides = zip(merges, fitted.shape, values.shape, strict=True)
+        if all(old <= new if grows else old == new for grows, old, new in sides):
+            corner = values[tuple(map(slice, fitted.shape))]
+            np.copyto(corner, fitted, where=np.isnan(corner))

@@ -5,8 +5,8 @@ from itertools import count
 
 from bayesrun.inputs.binding import Binding
 from bayesrun.inputs.dataset import Axis
-from bayesrun.inputs.entry import Labels, as_label
-from bayesrun.inputs.schema import Node, Slot
+from bayesrun.inputs.entry import Labels
+from bayesrun.inputs.schema import Slot
 from bayesrun.inputs.sizes import Sizes
 
 RESERVED = frozenset({"chain", "draw", "Chain", "Iteration", "Parameter", "value"})
@@ -24,12 +24,15 @@ def name_axes(binding: Binding, sizes: Sizes) -> dict[str, tuple[Axis, ...]]:
 
 
 class _Namer:
+    """Gives the same name to axes that run over the same things, and a new one to any other."""
+
     def __init__(self, binding: Binding, sizes: Sizes) -> None:
         self.binding, self.sizes, self.schema = binding, sizes, sizes.schema
         self.labels = dict(binding.labels)
+        # New rows have no fitted labels, but an axis that the new data leave alone keeps its own.
         for name in binding.fitted.axes.keys() & binding.fitted.values.keys():
             for slot in self.schema.slots(name):
-                if not self._is_given(slot) and (fitted := binding.fitted_axis(slot).labels):
+                if not binding.given_along(slot) and (fitted := binding.fitted_axis(slot).labels):
                     self.labels.setdefault(slot, fitted)
         self.names: dict[object, str] = {}
         self.taken = set(RESERVED)
@@ -41,15 +44,11 @@ class _Namer:
             and (not id_.fixed or id_.name in sizes.levels)
         }
 
-    def _is_given(self, node: Node) -> bool:
-        """Whether the data have an array along this dimension. New rows have no fitted labels."""
-        return bool(self.binding.slots_among(self.schema.shared.of(node)))
-
     def declared_axis(self, size: str) -> Axis:
         dimension = self.schema.sizes[size]
         found = (self.binding.labels.get(node) for node in self.schema.shared.of(size))
-        labels = next(filter(None, found), tuple(map(as_label, dimension.labels or ())))
-        if not labels and not self._is_given(size):
+        labels = next(filter(None, found), self.schema.declared_labels(size))
+        if not labels and not self.binding.given_along(size):
             fitted = self.binding.fitted_axis(size).labels or ()
             labels = fitted if len(fitted) == self.sizes.known.get(size) else ()
         return Axis(dimension.name, labels or None)
@@ -76,24 +75,22 @@ class _Namer:
     def _extent(self, slot: Slot) -> int | None:
         if (extent := self.sizes.extent(slot)) is not None:
             return extent
-        extents = {self.sizes.extent(other) for other in self._slots(slot)} - {None}
+        extents = {self.sizes.extent(other) for other in self.schema.slots_along(slot)} - {None}
         return extents.pop() if len(extents) == 1 else None
 
     def _labels(self, slot: Slot, columns: list[str], extent: int | None) -> Labels | None:
         if slot in self.labels and extent in (None, len(self.labels[slot])):
             return self.labels[slot]
         found = {self.sizes.levels[name] for name in columns if name in self.sizes.levels}
-        found = found or {self.labels[other] for other in self._slots(slot) if other in self.labels}
+        found = found or {
+            self.labels[other] for other in self.schema.slots_along(slot) if other in self.labels
+        }
         if len(found) != 1:
             return None
         labels = found.pop()
         if extent is None or extent > len(labels) + 1000:
             return labels if extent is None else None
         return (*labels[:extent], *range(len(labels) + 1, extent + 1))
-
-    def _slots(self, node: Node) -> list[Slot]:
-        group = self.schema.shared.of(node)
-        return [other for other in group if isinstance(other, Slot) and other.axis >= 0]
 
     def _name(self, key: object, slot: Slot, columns: list[str]) -> str:
         if key not in self.names:
@@ -103,9 +100,16 @@ class _Namer:
         return self.names[key]
 
     def _candidates(self, slot: Slot, columns: list[str]) -> Iterator[str]:
+        """Names for an axis, best first: an id column, a key, a counter, a size, or one made up."""
         counters = self.schema.counters
-        names = [counters[other] for other in (slot, *self._slots(slot)) if other in counters]
-        keys = (key.name for other, key in self.binding.keys.items() if other in self._slots(slot))
+        names = [
+            counters[other] for other in (slot, *self.schema.slots_along(slot)) if other in counters
+        ]
+        keys = (
+            key.name
+            for other, key in self.binding.keys.items()
+            if other in self.schema.slots_along(slot)
+        )
         own = self.binding.keys.get(slot)
         names = [own.name if own else "", self.binding.fitted_axis(slot).name, *keys, *names]
         names = [name for name in names if name and name not in self.schema.ranks]

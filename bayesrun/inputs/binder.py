@@ -1,5 +1,10 @@
-"""The one binder: a schema and the user's entries, to a Dataset."""
+"""The binder: from a schema and the user's entries to a Dataset, for BUGS, Python and Stan.
 
+It takes the entries that the model names, has `records` and `alignment` put each value in its cell,
+has `sizes` and `axes` fill in what the data imply, and reports whatever is still absent.
+"""
+
+import re
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import replace
@@ -11,12 +16,11 @@ from bayesrun.inputs.alignment import align
 from bayesrun.inputs.axes import name_axes
 from bayesrun.inputs.binding import Binding
 from bayesrun.inputs.dataset import Dataset
-from bayesrun.inputs.entry import Entry
+from bayesrun.inputs.entry import Entry, headers_for, words_of
 from bayesrun.inputs.labels import listed
 from bayesrun.inputs.records import find_record_keys
 from bayesrun.inputs.schema import Schema, Slot
-from bayesrun.inputs.sizes import FoundSize, Sizes
-from bayesrun.inputs.spelling import resembles, spellings_of
+from bayesrun.inputs.sizes import Sizes, infer_sizes
 from bayesrun.language.spec.name_graph import NameGraph
 from bayesrun.language.spec.statements import Input, Stochastic
 
@@ -38,7 +42,6 @@ class _Binder(Binding):
     def bind(self, need_outcomes: bool) -> Dataset:
         schema, fitted = self.schema, self.fitted
         self.random = {s.target.name for s in schema.spec.statements if isinstance(s, Stochastic)}
-        self.inferred: list[str] = []
         named = {name for name, item in schema.inputs.items() if self._take(item)}
         self._refuse_starting_values()
         find_record_keys(self)
@@ -49,13 +52,16 @@ class _Binder(Binding):
         spread = {name: self.values.pop(name) for name in list(self.values) if self._spreads(name)}
         sizes = Sizes(schema, self.values, self.levels)
         if schema.language == "BUGS" or not self.faults:
-            self._infer_sizes(sizes, named)
+            infer_sizes(self, sizes, named)
         carried = {n: v for n, v in fitted.values.items() if n not in {*self.values, *spread}}
         sizes.known |= Sizes(schema, carried, {}).known
-        self._report_absent({*named, *self.values, *carried}, need_outcomes, sizes)
+        excused = () if named <= self.entries.keys() else schema.sizes  # by an unreadable array
+        self._report_absent({*named, *self.values, *carried, *excused}, need_outcomes, sizes)
         self.raise_faults()
         for name, value in spread.items():
-            self.values[name] = np.full(list(map(sizes.length, schema.slots(name))), value.item())
+            self.values[name] = np.full(
+                [sizes.length(s) or 1 for s in schema.slots(name)], value.item()
+            )
         stale = sizes.stale(fitted.values) & carried.keys()
         self.values |= {name: value for name, value in carried.items() if name not in stale}
         axes = name_axes(self, sizes)
@@ -79,10 +85,8 @@ class _Binder(Binding):
         return tuple(name for name in self.data if name not in names)
 
     def _take(self, item: Input) -> bool:
-        """Whether the data have this input. If it is readable, it joins the entries."""
-        headers = (
-            [item.column] if item.column in self.data else spellings_of(item.column, self.data)
-        )
+        """Adds an input's entry to `entries` if it is readable. True if the data name it."""
+        headers = headers_for(item.column, self.data)
         with self.reading(item.name):
             if len(headers) > 1:
                 raise DataError(f"{item.column} could mean {' or '.join(headers)}.\nRename one.")
@@ -92,10 +96,13 @@ class _Binder(Binding):
         return bool(headers)
 
     def _among_twins(self, name: str, entry: Entry) -> Entry:
-        """An id that is in several tables is that of the rows, and in the others it is a key."""
+        """Of an id's columns in several tables, the one in the table of observations.
+
+        In the other tables it only says which group each row describes.
+        """
         if not entry.twins or not any(id_.name == name for id_ in self.schema.ids):
             return entry
-        rows = (slot[0] for slot in self.schema.shared.of(Slot(name, 0)) if isinstance(slot, Slot))
+        rows = (slot.variable for slot in self.schema.slots_along(Slot(name, 0)))
         beside = {
             self.schema.inputs[n].column for n in rows if n != name and n in self.schema.inputs
         }
@@ -104,7 +111,7 @@ class _Binder(Binding):
         return found[0] if len(found) == 1 else entry
 
     def _refuse_starting_values(self) -> None:
-        """A list that sets only random variables, beside another with the outcomes, is in doubt."""
+        """Refuses a separate list that sets only unknowns, as it may hold starting values."""
         lists: dict[str, list[str]] = {}
         for name, entry in self.entries.items():
             lists.setdefault(entry.doubt, []).append(name)
@@ -159,76 +166,12 @@ class _Binder(Binding):
         slots = self.schema.slots(name)
         if not slots or self.values[name].size != 1 or self.schema.language == "Python":
             return bool(slots) and not self.values[name].ndim
-        beside = self.slots_among(self.schema.shared.of(slots[0]))
+        beside = self.given_along(slots[0])
         lengths = (self.values[n].shape[axis] for n, axis in beside if n in self.values)
         return name in self.fitted.values and len(slots) == 1 and max(lengths, default=0) > 1
 
-    def _infer_sizes(self, sizes: Sizes, named: set[str]) -> None:
-        """Sizes that lengths settle come first, and then those that must only be large enough."""
-        defined = {name for name, item in self.schema.inputs.items() if item.kind == "observed"}
-        pending = [name for name in self.schema.sizes if name not in named | defined]
-        while pending:
-            exact = ((n, found) for n in pending if (found := self._exact(sizes, n)))
-            least = ((n, [one]) for n in pending if (one := self._least(sizes, n)))
-            name, answers = next(exact, None) or next(least, ("", []))
-            if not answers:
-                break
-            pending.remove(name)
-            first = answers[0]
-            sizes.known[name], self.values[name] = first.value, np.array(float(first.value))
-            self._report_conflict(name, [first, *(a for a in answers if a.value != first.value)])
-            if first.variable and name not in self.entries:
-                self.inferred.append(name)
-                self.notes.append(f"{name} = {first.value} was inferred, because {first.reason}.")
-
-    def _exact(self, sizes: Sizes, name: str) -> list[FoundSize]:
-        """In a class, a dimension's declaration, its levels and a given size must all agree."""
-        if self.schema.language != "Python":
-            return sizes.exact(name)
-        dimension, stated = self.schema.sizes[name], []
-        for id_ in self.schema.ids_of(name):
-            if levels := self.levels.get(id_.name):
-                stated.append(
-                    FoundSize(len(levels), f"{id_.name} has {len(levels)} levels", id_.name)
-                )
-        if (size := len(dimension.labels or ()) or dimension.size) is not None:
-            is_extended = stated and self.fitted.values and dimension.labels
-            stated[:0] = (
-                []
-                if is_extended
-                else [FoundSize(size, f"{dimension.name} is declared with {size}")]
-            )
-        answers = [*stated, *sizes.exact(name)]
-        with suppress(DataError):
-            given = self.data[name].numbers() if name in self.data else np.array(-1)
-            if given.shape == () and given >= 0 and given.item().is_integer():
-                answers.append(FoundSize(int(given), f"{name} is {int(given)}"))
-                self.entries[name] = self.data[name]
-        return answers
-
-    def _least(self, sizes: Sizes, name: str) -> FoundSize | None:
-        answer = sizes.least(name) if self.schema.language != "Python" else None
-        if answer and name in self.fitted.values and answer.value <= self.fitted.values[name]:
-            return FoundSize(int(self.fitted.values[name].item()), "that is its fitted value", name)
-        return answer
-
-    def _report_conflict(self, name: str, answers: list[FoundSize]) -> None:
-        """Stan's are left for `stan_data`, which can quote the declaration."""
-        reasons, dimension = ", but ".join(a.reason for a in answers), self.schema.sizes[name].name
-        if answers[1:] and self.schema.language == "BUGS":
-            problem = f"{name} is not given, and the data disagree about it: {reasons}."
-            self.fault(name, problem, f"Make the lengths agree, or give {name} in the data.")
-        elif answers[1:] and self.schema.language == "Python":
-            items = [self.schema.inputs[a.variable] for a in answers if a.variable]
-            cure = next((item.hint for item in items if item.hint), "")
-            self.faults.append(
-                (items or self.schema.spec.statements)[-1].place.explain(
-                    f"The data disagree about the length of {dimension}: {reasons}.",
-                    cure or f"Everything over {dimension} needs the same length.",
-                )
-            )
-
     def _report_absent(self, given: set[str], need_outcomes: bool, sizes: Sizes) -> None:
+        """Keeps a fault for each input that is needed and not `given`, with the likeliest cure."""
         schema, unused = self.schema, self._unused()
         for name, item in schema.inputs.items():
             if name in given or (item.kind == "observed" and not need_outcomes):
@@ -237,7 +180,7 @@ class _Binder(Binding):
                 self._report_misspelt_outcome(name, unused, sizes)
                 continue
             known = (n for n, own in schema.inputs.items() if n in given or own.kind == "observed")
-            if twin := next((n for n in known if n != name and resembles(name, n)), None):
+            if twin := next((n for n in known if n != name and _resembles(name, n)), None):
                 hint = f"Did you mean {twin}?"
             elif match := closest(item.column, unused):
                 hint = f"The data have {match}: is that the same thing?"
@@ -255,12 +198,10 @@ class _Binder(Binding):
             self.notes.append(f"The data's {name} is ignored, as {name} is not .observed().")
         for name, dimension in schema.sizes.items():
             if name not in given:
-                users = [slot[0] for slot in schema.shared.of(name) if isinstance(slot, Slot)]
-                statements = schema.spec.definitions
+                users = [slot.variable for slot in schema.slots_along(name)]
+                first = min(schema.spec.definitions, key=lambda s: s.target.name not in users)
                 self.faults.append(
-                    next(
-                        (s for s in statements if s.target.name in users), statements[0]
-                    ).place.explain(
+                    first.place.explain(
                         f"Nothing in the data says how long {dimension.name} is.",
                         f"Give an array that runs over it, give {name} in the data, or declare its "
                         "length, as in Dim(10).",
@@ -268,6 +209,7 @@ class _Binder(Binding):
                 )
 
     def _why_needed(self, item: Input) -> tuple[str, str]:
+        """The end of the sentence that an input is absent, and the cure."""
         name = item.name
         if self.schema.language == "Stan":
             return "", "Add it to them."
@@ -281,7 +223,8 @@ class _Binder(Binding):
         return ", and the model does not define it", cure
 
     def _report_misspelt_outcome(self, node: str, unused: tuple[str, ...], sizes: Sizes) -> None:
-        spec, alike = self.schema.spec, [name for name in unused if resembles(name, node)]
+        """Any `~` may lack data, so a misspelt column would otherwise give the prior in silence."""
+        spec, alike = self.schema.spec, [name for name in unused if _resembles(name, node)]
         if not alike or node not in self.random - {s.target.name for s in spec.data_block}:
             return
         is_read = node in NameGraph(spec.statements).children
@@ -297,3 +240,18 @@ class _Binder(Binding):
                 problem = f"{node} has no data, but the data have an unused {name}."
                 cure = f"Spell them alike or, if they are different things, drop {name}."
                 self.faults.append(place.explain(problem, cure))
+
+
+def _resembles(first: str, second: str) -> bool:
+    """Alike but for case, punctuation, a final "obs", or one slip in a word of some length."""
+    first, second = ("".join(words_of(name)).casefold() for name in (first, second))
+    short, long = sorted((first, second), key=len)
+    if long in (short, f"{short}obs"):
+        return True
+    if len(long) < 4 or re.sub(r"\d", "", short) == re.sub(r"\d", "", long):
+        return False
+    at = next((at for at, letter in enumerate(short) if letter != long[at]), len(short))
+    dropped = long[:at] + long[at + 1 :]
+    swapped = long[:at] + long[at : at + 2][::-1] + long[at + 2 :]
+    replaced = len(long) > 4 and dropped == short[:at] + short[at + 1 :]
+    return short in (dropped, swapped) or replaced

@@ -1,4 +1,4 @@
-"""Data as the rest of bayesrun sees it."""
+"""The binder's result: a model's data as plain arrays, with the labels of their axes."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -22,7 +22,7 @@ class Dataset:
 
     `values` are float arrays in which NaN means missing. `levels` has the labels behind the
     codes 1, 2, ... of each coded column. `axes` names the axes of any variable of the model,
-    given or not, as far as they are known.
+    given or not, as far as they are known. `unused` names the entries that the model ignores.
     """
 
     values: Mapping[str, Array]

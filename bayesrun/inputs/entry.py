@@ -1,9 +1,13 @@
-"""One named value from the user. It is converted only if a model reads it, so junk is harmless."""
+"""One named value from the user's data, and its cells as numbers or as labels.
+
+A value is converted only when a model reads it, so that an unused column cannot cause an error.
+"""
 
 import re
 import unicodedata
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence, ValuesView
 from dataclasses import dataclass, field, replace
+from datetime import timedelta
 from functools import cached_property
 from typing import Any
 
@@ -24,16 +28,18 @@ from bayesrun.inputs.readers.numerals import (
 type Labels = tuple[Label, ...]
 
 _AS_NUMBER = "Put a number there, or leave it blank or NA if it is missing."
-_AS_GROUPS = "Text can only index a variable, as in effect[{0}[i]]. Or recode {0} as numbers."
+_AS_GROUPS = "Recode {0} as numbers. Text can only index a variable, as in effect[{0}[i]]."
 
 
 @dataclass(frozen=True)
 class RawCells:
-    """An array of numbers or, if there is `distinct`, of positions in that list (-1 for missing).
+    """The cells of a value, before it is known whether the model wants numbers or labels.
 
-    `distinct` may have repeats. `labels` has the row names, column names and so on, of the axes
-    that have any. `numbered` categories stand for the numbers 1, 2, ..., as in Stata and SPSS.
-    `row_numbers` are those of a pandas index with no name, which may or may not be labels.
+    `array` holds numbers or, if there is `distinct`, positions in that list (-1 for missing), which
+    may have repeats. `numbered` categories stand for the numbers 1, 2, ..., as in Stata and SPSS.
+
+    `labels` has the row names, column names and so on, and `axis_names` what pandas or xarray call
+    the axes. `row_numbers` are the values of a pandas index that may or may not be meant as labels.
     """
 
     array: Array
@@ -42,16 +48,23 @@ class RawCells:
     labels: tuple[Labels | None, ...] = ()
     numbered: bool = False
     row_numbers: Sequence[int] = ()
+    axis_names: tuple[Any, ...] = ()
+
+    def transposed(self, order: Sequence[int]) -> "RawCells":
+        labels = tuple(self.labels[at] if at < len(self.labels) else None for at in order)
+        return replace(self, array=self.array.transpose(order), labels=labels, row_numbers=())
 
 
 @dataclass(frozen=True, eq=False)
 class Entry:
-    """A value as the user gave it. A column has all the columns of its `table`.
+    """A value as the user gave it, from the file `source` if any. A column knows its whole `table`.
 
-    `reader` turns `raw` into cells, where that is more than a scalar, a list or an array.
-    A name that several tables have is an error when it is read, with those columns as its `twins`.
-    `doubt` is the place of the list that it came in, if that list may hold starting values.
-    An entry that `is_start` stands for a list of them that was set aside.
+    `reader` turns `raw` into cells, where that is more than a scalar, a list or an array. A `raw`
+    that is a DataError is raised if the value is read: so it is for a name that several tables
+    have, whose columns are then its `twins`.
+
+    `doubt` is the place of the list that it came in, if that list may hold starting values. An
+    entry that `is_start` stands for a list of them that was set aside.
     """
 
     name: str
@@ -82,6 +95,7 @@ class Entry:
         return self.cells.array.shape
 
     def axis_labels(self, axis: int) -> Labels | None:
+        """The labels along an axis, if it has any and none is repeated."""
         labels = self.cells.labels[axis] if axis < len(self.cells.labels) else None
         return labels if labels and len(set(labels)) == len(labels) else None
 
@@ -118,6 +132,7 @@ class Entry:
 
     @cached_property
     def _labelled(self) -> tuple[Array, list[Label | None]]:
+        """Each cell's position in a list of labels, in which None stands for missing."""
         cells = self.cells
         if cells.distinct is None:
             distinct, positions = np.unique(cells.array, return_inverse=True)
@@ -135,14 +150,16 @@ class Entry:
         labels = dict.fromkeys(label for label in self._labelled[1] if label is not None)
         return tuple(labels) if self.cells.categorical else natural_order(labels)
 
-    def codes(self, levels: Labels) -> Array:
-        """Each cell's place in `levels`, counted from 1."""
+    def codes(self, levels: Labels | None = None) -> Array:
+        """Each cell's place in `levels`, or in its own, from 1. NaN if it has none."""
         positions, labels = self._labelled
+        levels = self.levels() if levels is None else levels
         code_of: dict[Label | None, float] = {label: at + 1 for at, label in enumerate(levels)}
         codes = np.array([*(code_of.get(label, np.nan) for label in labels), np.nan])
         return np.asarray(codes[positions])
 
     def cell_name(self, where: Array) -> str:
+        """`y[3] in trials.csv`, for the first cell at which the mask is true."""
         name = element_name(self.name, self.shape, int(np.argmax(where)))
         return f"{name} in {self.source}" if self.source else name
 
@@ -156,7 +173,7 @@ class Entry:
                 "thousands separator.\nSave the numbers without thousands separators and with one "
                 "kind of decimal mark: as xlsx, or as a comma-separated file with decimal points."
             )
-        if hasattr(value, "isoformat"):
+        if hasattr(value, "isoformat") or isinstance(value, timedelta):
             cure = "Turn dates and times into numbers, such as the days since the start."
         else:
             cure = _AS_GROUPS.format(self.name) if self.holds_labels else _AS_NUMBER
@@ -178,7 +195,21 @@ def given_twice(first: Entry, second: Entry, problem: str) -> Entry:
 
 
 def library_of(value: Any) -> str:
-    return type(value).__module__.partition(".")[0]
+    """The library of tables that a value's class comes from or inherits from, or else ""."""
+    homes = (kind.__module__.partition(".")[0] for kind in type(value).__mro__)
+    return next((home for home in homes if home in ("pandas", "polars", "pyarrow", "xarray")), "")
+
+
+def headers_for(name: str, headers: Collection[str]) -> list[str]:
+    """What a model's name may be called in the data: itself, or `Marriage SE` for `Marriage.SE`."""
+    if name in headers:
+        return [name]
+    illegal = (header for header in headers if not re.fullmatch(r"[A-Za-z][\w.]*", header))
+    return [header for header in illegal if words_of(header) == words_of(name)]
+
+
+def words_of(name: str) -> list[str]:
+    return re.findall(r"[^\W_]+", name)
 
 
 def as_label(value: Any) -> Label:
@@ -213,6 +244,11 @@ def plain_cells(value: Any, name: str) -> RawCells:
         raise DataError(
             f"{name} is a {type(value).__name__}, whose values have no order.\nGive it as a list."
         )
+    if callable(value) or isinstance(value, Iterator | ValuesView):
+        cure = "Call it, with ()." if callable(value) else "Give it as a list."
+        raise DataError(f"{name} is a {type(value).__name__}, and not its values.\n{cure}")
+    if hasattr(value, "toarray"):  # a SciPy sparse matrix
+        value = value.toarray()
     try:
         starts_with_text = isinstance(value, list | tuple) and value and isinstance(value[0], str)
         array = np.asarray(value, dtype=object if starts_with_text else None)
@@ -221,9 +257,9 @@ def plain_cells(value: Any, name: str) -> RawCells:
     missing = np.ma.getmaskarray(value) if hasattr(value, "mask") else None
     if array.dtype.kind in "biuf":
         return RawCells(array if missing is None else np.where(missing, np.nan, array))
-    if array.dtype.kind == "M":
-        array = array.astype("datetime64[us]")
-    elif array.dtype.kind in "mS":
+    if array.dtype.kind in "mM":  # finer units would turn into whole numbers
+        array = array.astype(f"{array.dtype.kind}8[us]")
+    elif array.dtype.kind == "S":
         array = array.astype(str)
     array = array.astype(object)
     if missing is not None:

@@ -1,14 +1,13 @@
-"""The schema of BUGS text, where only the way that a name is used says what it is."""
+"""The schema of BUGS text, which declares nothing: how a name is indexed says what it is."""
 
 from collections.abc import Mapping
 from contextlib import suppress
 
 from bayesrun.errors import DataError
 from bayesrun.inputs.dataset import Dataset
-from bayesrun.inputs.entry import Entry
-from bayesrun.inputs.schema import ORDINAL_LAWS, Id, IndexEnd, Node, Schema, Slot
-from bayesrun.inputs.spelling import spellings_of
-from bayesrun.language.catalog import FUNCTIONS
+from bayesrun.inputs.entry import Entry, headers_for
+from bayesrun.inputs.schema import ORDINAL_LAWS, AxisOrSize, Id, IndexEnd, Schema, Slot
+from bayesrun.language.catalog import DISTRIBUTIONS, FUNCTIONS
 from bayesrun.language.spec.expressions import (
     Call,
     Expr,
@@ -28,19 +27,11 @@ from bayesrun.language.spec.statements import (
     names_read,
 )
 
-type Shape = list[Node | None]
+type AxisList = list[AxisOrSize | None]  # the axes of an expression, with None where one is unknown
 
 _KEEPS_AXES = {"rank", "inverse", "mexp"}  # besides those that work cell by cell
 _TAKES_CODES = {"length", "dim", "max", "==", "!=", "equals"}
-_VECTOR_LAWS = {
-    "ddirch": 1,
-    "ddirich": 1,
-    "dmulti": 1,
-    "dwish": 1,
-    "dmnorm": 2,
-    "dmnorm.vcov": 2,
-    "dmt": 2,
-}
+_UNLIKE_THEIR_ARGUMENTS = {"car.normal", "car.proper"}  # vector laws, in length
 
 
 def bugs_schema(spec: Spec, data: Mapping[str, Entry], like: Dataset | None = None) -> Schema:
@@ -57,7 +48,7 @@ def bugs_schema(spec: Spec, data: Mapping[str, Entry], like: Dataset | None = No
             schema.inputs[name] = Input(
                 name, name, "observed" if name in defined else "data", place
             )
-            for header in [name] if name in data else spellings_of(name, data):
+            for header in headers_for(name, data):
                 with suppress(DataError):
                     if (array := data[header].cells.array).size > 1:
                         ranks[name] = array.ndim
@@ -84,7 +75,7 @@ class _IndexUsage:
 
     def _declare(self, name: str, sizes: tuple[Expr, ...]) -> None:
         self._loops: dict[str, Expr] = {}
-        self._along: dict[str, Node] = {}
+        self._along: dict[str, AxisOrSize] = {}
         spans = tuple(Span(Number(1), size) for size in sizes)
         for axis, node in enumerate(self._ref(Ref(name, spans), defines=True)):
             self.schema.match(Slot(name, axis), node)
@@ -104,7 +95,8 @@ class _IndexUsage:
         else:
             self._law(statement.law, statement.target, target)
 
-    def _law(self, law: Law, value: Expr, shape: Shape) -> None:
+    def _law(self, law: Law, value: Expr, shape: AxisList) -> None:
+        """Records what a distribution implies: categories are ids, and vectors match in length."""
         parts = [self._shape(part) for part in law.parts]
         if law.name == "dcat" and isinstance(value, Ref):
             weights = parts[0] if parts else []
@@ -113,13 +105,14 @@ class _IndexUsage:
             self.schema.add_ordinal(value.name)
         elif isinstance(value, Ref):
             self.schema.as_number.add(value.name)
-        if law.name in _VECTOR_LAWS:
+        row = DISTRIBUTIONS[law.name]
+        if row.rank and law.name not in _UNLIKE_THEIR_ARGUMENTS:
             if not shape and isinstance(value, Ref) and not value.indices:
-                shape = [Slot(value.name, axis) for axis in range(2 if law.name == "dwish" else 1)]
-            vectors = parts[: _VECTOR_LAWS[law.name]]
+                shape = [Slot(value.name, axis) for axis in range(row.rank)]
+            vectors = (part for part, own in zip(parts, row.parameters, strict=False) if own.rank)
             self.schema.match(*shape, *(node for part in vectors for node in part))
 
-    def _shape(self, expr: Expr, number: bool = True) -> Shape:
+    def _shape(self, expr: Expr, number: bool = True) -> AxisList:
         """Records how the expression indexes arrays, and returns its axes (None where unknown)."""
         match expr:
             case Ref(name) if name not in self._loops:
@@ -141,7 +134,7 @@ class _IndexUsage:
                 )
         return []
 
-    def _call(self, function: str, shapes: list[Shape]) -> Shape:
+    def _call(self, function: str, shapes: list[AxisList]) -> AxisList:
         arrays = [shape for shape in shapes if shape]
         if function == "%*%" and len(arrays) == 2:
             self.schema.match(arrays[0][-1], arrays[1][0])
@@ -150,10 +143,10 @@ class _IndexUsage:
                 self._match_shapes(arrays[0], shape)
         return kept_axes(function, shapes)
 
-    def _ref(self, ref: Ref, defines: bool = False) -> Shape:
+    def _ref(self, ref: Ref, defines: bool = False) -> AxisList:
         indices = ref.indices or (Span(),) * self._whole_ranks.get(ref.name, 0)
         self.schema.ranks[ref.name] = max(len(indices), self.schema.ranks.get(ref.name, 0))
-        shape: Shape = []
+        shape: AxisList = []
         for axis, index in enumerate(indices):
             slot = Slot(ref.name, axis)
             if index == Span():
@@ -167,6 +160,7 @@ class _IndexUsage:
         return shape
 
     def _index(self, slot: Slot, index: Expr, defines: bool) -> None:
+        """Records one index of an array: the loop that it follows, how far it goes, and any id."""
         if isinstance(index, Ref) and index.name in self._loops:
             self.schema.counters.setdefault(slot, index.name)
             self.schema.shared.join(slot, self._along.setdefault(index.name, slot))
@@ -193,7 +187,10 @@ class _IndexUsage:
         return base.name in names_in(index) or base in counted
 
     def _furthest(self, index: Expr) -> tuple[Expr | None, int, list[str]]:
-        """An index's last value as a base and a constant, and the names that it starts from."""
+        """An index's last value as `base + offset`, and the names in the starts of its ranges.
+
+        For `t + 1` with `t` in `M:N`, that is `N`, 1 and `["M"]`. The base of a number is None.
+        """
         offset, loops = 0.0, dict(self._loops)
         starts: list[str] = []
         while True:
@@ -216,12 +213,12 @@ class _IndexUsage:
             return False
         return not self._whole_ranks.get(expr.name)
 
-    def _id(self, ref: Ref, offset: int, indexed: Node) -> None:
+    def _id(self, ref: Ref, offset: int, indexed: AxisOrSize) -> None:
         fixed = tuple(_whole(i.value) if isinstance(i, Number) else None for i in ref.indices)
         id_ = Id(ref.name, offset, fixed if any(fixed) else ())
         self.schema.match(indexed, self.schema.ids.setdefault(id_, indexed))
 
-    def _match_shapes(self, first: Shape, second: Shape) -> None:
+    def _match_shapes(self, first: AxisList, second: AxisList) -> None:
         if len(first) == len(second):
             for pair in zip(first, second, strict=True):
                 self.schema.match(*pair)

@@ -1,7 +1,9 @@
-"""Levels of id columns, and lining labelled arrays up with them."""
+"""Labels: the codes of id columns, and moving labelled values to the cells that they name."""
 
+import math
 import unicodedata
 from collections.abc import Iterable, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
@@ -9,6 +11,8 @@ from bayesrun.arrays import Array
 from bayesrun.errors import DataError
 from bayesrun.inputs.dataset import Label
 from bayesrun.inputs.entry import Entry, Labels, natural_order
+
+MOST_CELLS = 50_000_000  # of an array that is filled from long records
 
 
 def joint_levels(columns: Sequence[Entry], first: Labels = ()) -> Labels:
@@ -58,3 +62,52 @@ def listed(labels: Iterable[Label], most: int = 6) -> str:
     """`a, b, c and 4 more`, for messages."""
     words = list(map(str, labels))
     return ", ".join(words[:most]) + (f" and {len(words) - most} more" if words[most:] else "")
+
+
+class KeyedAxis(NamedTuple):
+    """Where the values along an axis go: value `i` goes where `key[i]` is in `labels`.
+
+    If it `merges` with a fit's data, `labels` begin with the fitted ones.
+    """
+
+    key: Entry
+    labels: Labels
+    merges: bool = False
+
+
+def scattered(name: str, values: Array, placements: list[KeyedAxis]) -> Array:
+    """The first axis of `values` as one axis for each placement, with NaN where no row belongs.
+
+    Rows that belong in the same cell must agree. A row with a missing key is left out.
+    """
+    shape = [len(each.labels) for each in placements]
+    if math.prod(shape) > max(MOST_CELLS, values.size):
+        raise DataError(
+            f"{name} would have {' x '.join(map(str, shape))} cells, mostly empty.\n"
+            "Keep it as a column, and index the parameters by the ids."
+        )
+    codes = np.array([each.key.codes(each.labels) for each in placements])
+    rows = np.flatnonzero(~np.isnan(codes).any(0))
+    index = codes[:, rows].astype(int) - 1
+    cells = np.ravel_multi_index(tuple(index), shape)
+    placed = np.full((math.prod(shape), *values.shape[1:]), np.nan)
+    np.fmax.at(placed, cells, values[rows])
+    for at in np.nonzero(values[rows] < placed[cells])[0][:1]:
+        cell = {p.key.name: p.labels[i] for p, i in zip(placements, index[:, at], strict=True)}
+        labels = " and ".join(f"{key} {label}" for key, label in cell.items())
+        raise DataError(
+            f"The model has one {name} for each {' and '.join(cell)}, but the rows of {labels} "
+            f"have several (see row {rows[at] + 1}).\nCorrect the rows or, if {name} varies within "
+            "them, read it by row. If one label stands for different groups, give each its own. "
+            f"If {name} already has one value for each group, give the number of groups."
+        )
+    return placed.reshape(*shape, *values.shape[1:])
+
+
+def is_constant_within(entry: Entry, key: Entry) -> bool:
+    """Whether rows with the same key have the same value, wherever they have one."""
+    codes, groups = entry.codes(), np.nan_to_num(key.codes()).astype(int)
+    highest = np.full((groups.max(initial=0) + 1, *codes.shape[1:]), np.nan)
+    np.fmax.at(highest, groups, codes)
+    highest[0] = np.nan
+    return not (codes < highest[groups]).any()

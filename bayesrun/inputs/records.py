@@ -10,19 +10,19 @@ import math
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from itertools import permutations
+from functools import cache, partial
+from itertools import product
 
 import numpy as np
 
-from bayesrun.arrays import Array
 from bayesrun.errors import DataError
 from bayesrun.inputs.binding import Binding
 from bayesrun.inputs.entry import Entry
-from bayesrun.inputs.labels import listed
+from bayesrun.inputs.labels import is_constant_within, listed
 from bayesrun.inputs.schema import Slot
 
-MOST_CANDIDATES = 8
-_TIMES = {"time", "year", "season", "period", "month", "week", "day", "wave", "occasion"}
+MOST_CHOICES = 5000  # ways to match columns to axes that are worth weighing
+_TIMES = ["time", "year", "season", "period", "month", "week", "day", "wave", "occasion"]
 
 
 def find_record_keys(binding: Binding) -> None:
@@ -70,33 +70,17 @@ def _columns_beside(entry: Entry, binding: Binding) -> list[Entry]:
 def _search(
     binding: Binding, name: str, beside: list[Entry], called: list[list[str]]
 ) -> list[Entry]:
-    """A column for each axis: by its name or else, in BUGS, by the order of the spare columns."""
-    schema, slots = binding.schema, binding.schema.slots(name)
-    beside = [column for column in beside if column.name != binding.entries[name].name]
-    named: dict[Slot, Entry] = {}
-    for slot, own in zip(slots, called, strict=True):
-        free = [column for column in beside if column not in named.values()]
-        matches = (
-            c for word in (*own, *_words(binding, slot)) for c in free if _names(word, c.name)
-        )
-        if column := next(matches, None):
-            named[slot] = column
-    lacking = [slot for slot in slots if slot not in named]
-    if lacking and (schema.language != "BUGS" or binding.entries[name].shape == (1,)):
-        return []
-    used = {entry.name for entry in (*binding.entries.values(), *named.values())}
-    spare = [column for column in beside if lacking and column.name not in used and _is_id(column)]
-    choices = [
-        [{**named, **dict(zip(lacking, chosen, strict=True))}[slot] for slot in slots]
-        for chosen in permutations(
-            spare[:MOST_CANDIDATES], len(lacking) if len(lacking) < 5 else 99
-        )
-    ]
+    """The key column of each axis, or none if the table does not look like long records."""
+    schema = binding.schema
+    options = _options(binding, name, beside, called)
+    if math.prod(map(len, options)) > MOST_CHOICES:
+        raise _unclear(binding, name, options)
+    choices = [list(keys) for keys in product(*options) if len(set(keys)) == len(keys)]
     if not choices:
         return []
-    keys = _best(binding, name, choices) if lacking else choices[0]
+    keys = _best(binding, name, choices) if choices[1:] else choices[0]
     for key in keys:
-        if (missing := np.isnan(_codes(key))).any():
+        if (missing := np.isnan(key.codes())).any():
             raise DataError(f"{key.cell_name(missing)} is missing.\nEvery row of {name} needs one.")
     is_first = not any(key.table is keys[0].table for key in binding.keys.values())
     if is_first and schema.inputs[name].kind == "observed" and not _identify(keys):
@@ -104,49 +88,78 @@ def _search(
             f"Several rows of {name} have the same {' and '.join(key.name for key in keys)}.\n"
             "Remove the repeats, or give the array another axis for them."
         )
-    how = ", which were taken in the order of the columns" if len(lacking) > 1 else ""
     names = ", ".join(key.name for key in keys)
-    binding.notes.append(f"{name}[{names}] was filled from the rows with those labels{how}.")
+    binding.notes.append(f"{name}[{names}] was filled from the rows with those labels.")
     return keys
 
 
+def _options(
+    binding: Binding, name: str, beside: list[Entry], called: list[list[str]]
+) -> list[list[Entry]]:
+    """For each axis, the columns that are named after it or else, in BUGS, the spare ids."""
+    schema, entry = binding.schema, binding.entries[name]
+    arrays = {each.name for n, each in binding.entries.items() if schema.ranks.get(n, 0) > 1}
+    free = [column for column in beside if column.name not in arrays]
+    options = []
+    for slot, own in zip(schema.slots(name), called, strict=True):
+        tiers = [[word] for word in (*own, *_words(binding, slot))]
+        tiers += [_TIMES] if schema.counters.get(slot) == "t" else []
+        matches = ([c for c in free if any(_names(w, c.name) for w in words)] for words in tiers)
+        options.append(next(filter(None, matches), []))
+        free = [column for column in free if [column] != options[-1]]
+    if all(options) or schema.language != "BUGS" or entry.shape == (1,):
+        return options
+    used = {each.name for each in binding.entries.values()}
+    spare = [column for column in free if column.name not in used and _is_id(column)]
+    return [own or spare for own in options]
+
+
 def _best(binding: Binding, name: str, choices: list[list[Entry]]) -> list[Entry]:
-    """The keys that tell the rows apart and leave the fewest gaps. Ties must be the same keys."""
-    counts = {key: len(key.levels()) for key in {key for keys in choices for key in keys}}
-    rows, slots = binding.entries[name].shape[0], binding.schema.slots(name)
-    sized = {frozenset(keys): math.prod(map(counts.__getitem__, keys)) for keys in choices}
-    viable = {keys: size for keys, size in sized.items() if size >= rows and _identify(list(keys))}
-    fewest = min(viable.values(), default=0)
-    best = [keys for keys in choices if viable.get(frozenset(keys)) == fewest]
-    same = (
-        any(_is_recoding(a, b) for b in best[0]) for a in {key for keys in best for key in keys}
+    """The one choice of keys that the data speak for. The order of the columns is no evidence.
+
+    It must tell the rows apart, and leave not many more gaps than any other that does.
+    """
+    entry, slots = binding.entries[name], binding.schema.slots(name)
+    cells = {frozenset(keys): math.prod(len(key.levels()) for key in keys) for keys in choices}
+    viable = {keys: n for keys, n in cells.items() if n >= entry.shape[0] and _identify([*keys])}
+    most = 2 * min(viable.values(), default=0)
+    agreement = cache(partial(_agreement, binding))
+    initials = [{w[0].lower() for w in _words(binding, s) if w not in "ijk"} for s in slots]
+    evidence = {
+        tuple(keys): (
+            sum(map(agreement, slots, keys)),
+            tuple(key.name for key in keys) == entry.cells.axis_names,
+            all(key.name[0].lower() in own for key, own in zip(keys, initials, strict=True)),
+        )
+        for keys in choices
+        if viable.get(frozenset(keys), math.inf) <= most
+    }
+    strongest = max(evidence.values(), default=None)
+    best = [keys for keys, own in evidence.items() if own == strongest]
+    if not best or not all(all(map(_is_recoding, keys, best[0])) for keys in best[1:]):
+        raise _unclear(binding, name, best or choices)
+    return list(best[0])
+
+
+def _unclear(binding: Binding, name: str, choices: Sequence[Sequence[Entry]]) -> DataError:
+    schema = binding.schema
+    columns = listed(dict.fromkeys(key.name for keys in choices for key in keys))
+    counters = [schema.counters.get(slot, "") for slot in schema.slots(name)]
+    return DataError(
+        f"{name}[{', '.join(counters)}] is given as one column, and it is not clear which of "
+        f"{columns} goes with which subscript.\nLong records need a column for each subscript, "
+        "and one row for each cell. Name those columns after the loops' counters or sizes (site "
+        "for n.sites), or rename the counters after the columns."
     )
-    if not best or not all(same):
-        columns = listed(dict.fromkeys(key.name for keys in best or choices for key in keys))
-        raise DataError(
-            f"{name} has {len(slots)} subscripts, but is one column, and it is not clear which of "
-            f"{columns} they are.\nLong records need a column for each subscript, and one row for "
-            "each cell. Name those columns after the loops' counters or sizes (site for n.sites)."
-        )
-
-    def evidence(keys: list[Entry]) -> tuple[int, bool]:
-        pairs = list(zip(slots, keys, strict=True))
-        initials = ({word[0].lower() for word in _words(binding, slot)} for slot in slots)
-        agreeing = sum(_agreement(binding, slot, key, counts[key]) for slot, key in pairs)
-        return agreeing, all(
-            key.name[0].lower() in own for key, own in zip(keys, initials, strict=True)
-        )
-
-    return max(best, key=evidence)
 
 
-def _agreement(binding: Binding, slot: Slot, key: Entry, count: int) -> int:
-    """How far the sizes and the other arrays along an axis speak for this key."""
-    score = 0
+def _agreement(binding: Binding, slot: Slot, key: Entry) -> int:
+    """Points for a column as the key of an axis, from the sizes and other arrays along it."""
+    score, count = 0, len(key.levels())
     for dimension in binding.schema.dimensions_along(slot):
         if size := binding.entries.get(dimension.size_name):
             score += int((size.numbers() >= count).all()) + int((size.numbers() == count).all())
-    for name, axis in binding.slots_among(binding.schema.shared.of(slot)):
+    for name, axis in binding.given_along(slot):
         entry = binding.entries[name]
         if entry.shape != key.shape or entry.table is not key.table:
             has_labels = not set(key.levels()).isdisjoint(entry.axis_labels(axis) or ())
@@ -169,10 +182,10 @@ def _words(binding: Binding, slot: Slot) -> Iterator[str]:
         yield from re.findall(r"(?i)^n(\w{2,})", dimension.name)
     if counter := schema.counters.get(slot):
         yield counter
-        yield from sorted(_TIMES) if counter == "t" else ()
 
 
 def _names(word: str, column: str) -> bool:
+    """Whether a column is named after a word, but for case, a plural or a final `id`."""
     word, column = (
         re.sub(r"(?<=\w)[ ._]?id$|[ ._]|(?<=\w)s$", "", x.lower()) for x in (word, column)
     )
@@ -183,11 +196,7 @@ def _is_id(column: Entry) -> bool:
     """Whether it is complete, and holds words or whole numbers that repeat but vary."""
     levels = column.levels()
     is_whole = not any(isinstance(label, float) for label in levels)
-    return is_whole and 1 < len(levels) < column.shape[0] and not np.isnan(_codes(column)).any()
-
-
-def _codes(column: Entry) -> Array:
-    return column.codes(column.levels())
+    return is_whole and 1 < len(levels) < column.shape[0] and not np.isnan(column.codes()).any()
 
 
 def _identify(keys: Sequence[Entry]) -> bool:
@@ -196,20 +205,13 @@ def _identify(keys: Sequence[Entry]) -> bool:
 
 
 def _combinations(columns: Sequence[Entry]) -> int:
+    """The number of distinct rows of these columns."""
     joint = np.zeros(columns[0].shape, int)
-    for codes in map(np.nan_to_num, map(_codes, columns)):
+    for codes in (np.nan_to_num(column.codes()) for column in columns):
         joint = np.unique(joint * (len(joint) + 1) + codes.astype(int), return_inverse=True)[1]
     return int(joint.max(initial=-1)) + 1
 
 
 def _is_recoding(first: Entry, second: Entry) -> bool:
+    """Whether two columns group the rows alike, as a site's name and its number do."""
     return _combinations([first]) == _combinations([second]) == _combinations([first, second])
-
-
-def is_constant_within(entry: Entry, key: Entry) -> bool:
-    """Whether rows with the same key have the same value, wherever they have one."""
-    codes, groups = _codes(entry), np.nan_to_num(_codes(key)).astype(int)
-    highest = np.full((groups.max(initial=0) + 1, *codes.shape[1:]), np.nan)
-    np.fmax.at(highest, groups, codes)
-    highest[0] = np.nan
-    return not (codes < highest[groups]).any()

@@ -4,6 +4,7 @@ from collections import defaultdict
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
+from bayesrun.inputs.entry import Labels, as_label
 from bayesrun.language.spec.expressions import Law, Ref, Span, walk
 from bayesrun.language.spec.name_graph import NameGraph
 from bayesrun.language.spec.statements import Dimension, Form, Input, Spec, Stochastic
@@ -18,20 +19,20 @@ class Slot(NamedTuple):
     axis: int
 
 
-type Node = Slot | str  # a string is the name of a size
+type AxisOrSize = Slot | str  # an axis, or the name of a size such as N
 
 
 class UnionFind:
-    """A union-find over nodes."""
+    """Groups of axes and sizes, which grow by being joined."""
 
     def __init__(self) -> None:
-        self._group: dict[Node, list[Node]] = {}
+        self._group: dict[AxisOrSize, list[AxisOrSize]] = {}
 
-    def of(self, node: Node) -> list[Node]:
+    def of(self, node: AxisOrSize) -> list[AxisOrSize]:
         """The nodes joined to this one. The first stands for them all."""
         return self._group.setdefault(node, [node])
 
-    def join(self, first: Node, second: Node) -> None:
+    def join(self, first: AxisOrSize, second: AxisOrSize) -> None:
         large, small = sorted((self.of(first), self.of(second)), key=len, reverse=True)
         if large is not small:
             large.extend(small)
@@ -81,15 +82,15 @@ class Schema:
     ranks: dict[str, int] = field(default_factory=dict)
     shared: UnionFind = field(default_factory=UnionFind)
     equal: UnionFind = field(default_factory=UnionFind)
-    ids: dict[Id, Node] = field(default_factory=dict)
+    ids: dict[Id, AxisOrSize] = field(default_factory=dict)
     as_number: set[str] = field(default_factory=set)
-    ordinal: set[Node] = field(default_factory=set)
+    ordinal: set[AxisOrSize] = field(default_factory=set)
     ends: dict[Slot, set[IndexEnd]] = field(default_factory=lambda: defaultdict(set))
     overrun: set[tuple[Slot, str]] = field(default_factory=set)
     open_ended: set[Slot] = field(default_factory=set)
     counters: dict[Slot, str] = field(default_factory=dict)
 
-    def match(self, *nodes: Node | None) -> None:
+    def match(self, *nodes: AxisOrSize | None) -> None:
         """Records that these axes and sizes are one."""
         known = [node for node in nodes if node is not None]
         for node in known[1:]:
@@ -99,12 +100,22 @@ class Schema:
     def slots(self, name: str) -> list[Slot]:
         return [Slot(name, axis) for axis in range(self.ranks.get(name, 0))]
 
-    def dimensions_along(self, node: Node) -> list[Dimension]:
+    def slots_along(self, node: AxisOrSize) -> list[Slot]:
+        """The axes of variables, given or not, that run along with this one."""
+        return [each for each in self.shared.of(node) if isinstance(each, Slot) and each.axis >= 0]
+
+    def declared_labels(self, node: AxisOrSize) -> Labels:
+        """The labels that a class gives to this axis's dimension, if any."""
+        labels = (dimension.labels or () for dimension in self.dimensions_along(node))
+        return tuple(map(as_label, next(labels, ())))
+
+    def dimensions_along(self, node: AxisOrSize) -> list[Dimension]:
+        """The sizes that an axis runs along with, as `N` for `y[i]` with `i` in `1:N`."""
         return [
             self.sizes[n] for n in self.shared.of(node) if isinstance(n, str) and n in self.sizes
         ]
 
-    def is_sequence(self, node: Node) -> bool:
+    def is_sequence(self, node: AxisOrSize) -> bool:
         """Whether neighbours along an axis are linked, as by `z[t - 1]` or `Q[k] - Q[k - 1]`."""
         graph, group = NameGraph(self.spec.definitions, sizes=False), self.shared.of(node)
         for statement in self.spec.definitions:
@@ -128,10 +139,12 @@ class Schema:
         return False
 
     def add_ordinal(self, outcome: str) -> None:
+        """Records an ordered outcome, whose categories are an axis of their own, numbered -1."""
         self.ids.setdefault(Id(outcome), Slot(outcome, -1))
         self.ordinal.add(Slot(outcome, -1))
 
-    def ids_of(self, node: Node) -> list[Id]:
+    def ids_of(self, node: AxisOrSize) -> list[Id]:
+        """The ids that index this axis, or one that must have its length."""
         group = self.equal.of(node)
         return [id_ for id_, indexed in self.ids.items() if self.equal.of(indexed) is group]
 

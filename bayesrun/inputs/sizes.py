@@ -1,13 +1,16 @@
 """Inferring sizes such as `N` from the lengths of arrays and the values of ids."""
 
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 
 import numpy as np
 
 from bayesrun.arrays import Array
+from bayesrun.errors import DataError
+from bayesrun.inputs.binding import Binding
 from bayesrun.inputs.entry import Labels
-from bayesrun.inputs.schema import Id, Node, Schema, Slot
+from bayesrun.inputs.schema import AxisOrSize, Id, Schema, Slot
 
 
 @dataclass(frozen=True)
@@ -24,6 +27,7 @@ def length_along(array: Array, axis: int) -> int:
 
 
 def describe_length(name: str, shape: tuple[int, ...], axis: int) -> str:
+    """`y has 3 rows`, for a message."""
     length = shape[axis] if axis < len(shape) else 1
     if len(shape) > 2:
         return f"{name} has {length} along axis {axis + 1}"
@@ -68,7 +72,7 @@ class Sizes:
                 bounds += self._other_sizes(node, size)
         return max(bounds, key=lambda answer: answer.value, default=None)
 
-    def spanned(self, size: str) -> Iterator[tuple[Node, int]]:
+    def spanned(self, size: str) -> Iterator[tuple[AxisOrSize, int]]:
         """The axes whose length is this size plus an offset."""
         yield size, 0
         for slot in list(self.schema.ends):
@@ -86,11 +90,11 @@ class Sizes:
             return max(self.known[end.size] + end.offset for end in ends)
         return None
 
-    def length(self, slot: Slot) -> int:
-        """The length of an axis that is known to have one, from what it runs along with."""
-        nodes = self.schema.shared.of(slot)
+    def length(self, node: AxisOrSize) -> int | None:
+        """The greatest length known among the axes and sizes that run along with this one."""
+        nodes = self.schema.shared.of(node)
         lengths = [self.known.get(n) if isinstance(n, str) else self.extent(n) for n in nodes]
-        return max((length for length in lengths if length is not None), default=1)
+        return max((length for length in lengths if length is not None), default=None)
 
     def stale(self, fitted: Mapping[str, Array]) -> set[str]:
         """The variables that run along a size whose value is no longer the fitted one."""
@@ -102,6 +106,7 @@ class Sizes:
         }
 
     def _offset(self, slot: Slot, size: str) -> int | None:
+        """How far past `size` the axis is indexed, as 1 for `y[N + 1]`; None if not up to it."""
         offsets = [end.offset for end in self.schema.ends[slot] if end.size == size]
         return max(offsets, default=None)
 
@@ -125,6 +130,7 @@ class Sizes:
         )
 
     def _largest_id(self, id_: Id) -> FoundSize | None:
+        """The size that an id column needs: its number of levels, or its greatest value."""
         if id_.name in self.levels:
             count = len(self.levels[id_.name])
             return FoundSize(count, f"{id_.name} has {count} levels", id_.name)
@@ -141,7 +147,8 @@ class Sizes:
         largest = int(np.ceil(np.max(ids, initial=0, where=np.isfinite(ids))))
         return FoundSize(largest + id_.offset, f"the largest {id_.name} is {largest}", id_.name)
 
-    def _other_sizes(self, node: Node, size: str) -> Iterator[FoundSize]:
+    def _other_sizes(self, node: AxisOrSize, size: str) -> Iterator[FoundSize]:
+        """The known sizes up to which this axis, or one of the same length, is also indexed."""
         for other in self.schema.equal.of(node):
             if isinstance(other, str):
                 if other != size and other in self.known:
@@ -153,3 +160,71 @@ class Sizes:
                     yield FoundSize(
                         last, f"{other.variable} is indexed up to {last}", other.variable
                     )
+
+
+def infer_sizes(binding: Binding, sizes: Sizes, given: set[str]) -> None:
+    """Adds to the binding's values each size that is not `given` and that the data settle.
+
+    Sizes that equal a length come first, and then those that must only be large enough.
+    """
+    defined = {name for name, item in binding.schema.inputs.items() if item.kind == "observed"}
+    pending = [name for name in binding.schema.sizes if name not in given | defined]
+    while pending:
+        exact = ((n, found) for n in pending if (found := _exact(binding, sizes, n)))
+        least = ((n, [one]) for n in pending if (one := _least(binding, sizes, n)))
+        name, answers = next(exact, None) or next(least, ("", []))
+        if not answers:
+            break
+        pending.remove(name)
+        first = answers[0]
+        sizes.known[name], binding.values[name] = first.value, np.array(float(first.value))
+        if others := [answer for answer in answers if answer.value != first.value]:
+            _report_conflict(binding, name, [first, *others])
+        if first.variable and name not in binding.entries:
+            binding.inferred.append(name)
+            binding.notes.append(f"{name} = {first.value} was inferred, because {first.reason}.")
+
+
+def _exact(binding: Binding, sizes: Sizes, name: str) -> list[FoundSize]:
+    """In a class, a dimension's declaration, its levels and a given size must all agree."""
+    if binding.schema.language != "Python":
+        return sizes.exact(name)
+    dimension = binding.schema.sizes[name]
+    answers = [
+        FoundSize(len(levels), f"{id_.name} has {len(levels)} levels", id_.name)
+        for id_ in binding.schema.ids_of(name)
+        if (levels := binding.levels.get(id_.name))
+    ]
+    may_grow = answers and binding.fitted.values and dimension.labels  # by new groups
+    if (size := len(dimension.labels or ()) or dimension.size) and not may_grow:
+        answers.insert(0, FoundSize(size, f"{dimension.name} is declared with {size}"))
+    answers += sizes.exact(name)
+    with suppress(DataError):
+        given = binding.data[name].numbers() if name in binding.data else np.array(-1)
+        if given.shape == () and given >= 0 and given.item().is_integer():
+            answers.append(FoundSize(int(given), f"{name} is {int(given)}"))
+            binding.entries[name] = binding.data[name]
+    return answers
+
+
+def _least(binding: Binding, sizes: Sizes, name: str) -> FoundSize | None:
+    """New data that mention only some of the groups do not make the fit's number smaller."""
+    answer = sizes.least(name) if binding.schema.language != "Python" else None
+    fitted = binding.fitted.values.get(name)
+    if answer and fitted is not None and answer.value <= fitted:
+        return FoundSize(int(fitted.item()), "that is its fitted value", name)
+    return answer
+
+
+def _report_conflict(binding: Binding, name: str, answers: list[FoundSize]) -> None:
+    """A Stan program's conflicts are left for `stan_data`, which can quote the declaration."""
+    schema, reasons = binding.schema, ", but ".join(answer.reason for answer in answers)
+    if schema.language == "BUGS":
+        problem = f"{name} is not given, and the data disagree about it: {reasons}."
+        binding.fault(name, problem, f"Make the lengths agree, or give {name} in the data.")
+    elif schema.language == "Python":
+        items = [schema.inputs[answer.variable] for answer in answers if answer.variable]
+        place, dimension = (items or schema.spec.statements)[-1].place, schema.sizes[name].name
+        problem = f"The data disagree about the length of {dimension}: {reasons}."
+        cure = f"Everything over {dimension} needs the same length."
+        binding.faults.append(place.explain(problem, next((i.hint for i in items if i.hint), cure)))

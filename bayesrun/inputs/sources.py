@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
@@ -32,7 +33,7 @@ def read_data(data: Any) -> dict[str, Entry]:
         return _merged([read_data(part) for part in data])
     if isinstance(data, np.ndarray) and data.dtype.names:
         return read_data({name: data[name] for name in data.dtype.names})
-    if library_of(data) in ("pandas", "polars", "pyarrow") or hasattr(data, "iloc"):
+    if library_of(data) in ("pandas", "polars", "pyarrow"):
         from bayesrun.inputs.readers.frames import column_entries
 
         return column_entries(data)
@@ -56,22 +57,16 @@ def read_inits(inits: Any, chains: int) -> tuple[list[dict[str, Any]], list[str]
     for source in sources:
         sets += [source] if isinstance(source, Mapping) else read_starts(Path(source))
     if not sets or len(sets) > chains or (is_each and len(sets) < chains):
+        count = f"\nThere are {len(sets)} sets of values, so set chains={len(sets)}." * bool(sets)
         raise ModelError(
             f"inits must be one mapping or file, or a list of {chains} of them: one for each chain."
-            + (
-                f"\nThere are {len(sets)} sets of values, so set chains={len(sets)}."
-                if sets
-                else ""
-            )
-            + "\nOr leave it out, and starting values are found for you."
+            f"{count}\nOr leave it out, and starting values are found for you."
         )
     notes = []
-    if seeds := sorted(
-        {str(name) for each in sets for name in each if str(name).startswith(".RNG.")}
-    ):
-        notes.append(
-            f"The inits' {', '.join(seeds)} had no effect, as seed= sets the random numbers."
-        )
+    seeds = sorted({str(name) for each in sets for name in each if str(name).startswith(".RNG.")})
+    if seeds:
+        ignored = ", ".join(seeds)
+        notes.append(f"The inits' {ignored} had no effect, as seed= sets the random numbers.")
     if 1 < len(sets) < chains:
         notes.append(f"The {len(sets)} sets of inits were used in turn for the {chains} chains.")
     plain = [{n: value for n, value in each.items() if n not in seeds} for each in sets]
@@ -101,12 +96,7 @@ def parse_value(text: str) -> Any:
             f"The value '{text}' is not clear.\nWrite one number with no thousands separator, "
             "as in 1000, or several with commas between them, as in 1,2,3."
         )
-    if (
-        len(parts) == 2
-        and "".join(parts).isdigit()
-        and len(text.partition(",")[2]) == 3
-        and len(parts[1]) == 3
-    ):
+    if re.fullmatch(r"\d+ *,\d{3}", text):
         raise DataError(
             f"The value {text} is ambiguous.\nWrite {''.join(parts)} for one number, "
             f"or [{text}] for two."
@@ -129,7 +119,7 @@ def as_entry(name: str, value: Any) -> Entry:
         return value if value.name == name else replace(value, name=name)
     if isinstance(value, os.PathLike):
         return read_matrix(name, Path(value))
-    if library_of(value) not in ("pandas", "polars", "pyarrow", "xarray"):
+    if not library_of(value):
         return Entry(name, value)
     from bayesrun.inputs.readers.frames import cells_of
 
@@ -140,6 +130,7 @@ def as_entry(name: str, value: Any) -> Entry:
 
 
 def _merged(parts: list[dict[str, Entry]]) -> dict[str, Entry]:
+    """The entries of several sources. Only columns of tables may share a name, as an id does."""
     merged: dict[str, Entry] = {}
     for part in parts:
         for name, entry in part.items():

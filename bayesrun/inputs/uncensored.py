@@ -1,4 +1,7 @@
-"""Running a model forwards when the data lack a `.censored()` outcome: it is drawn uncensored."""
+"""Prior draws and simulations of a `.censored()` outcome that the data lack.
+
+There are then no recorded values to censor at, so the statements that censor it are removed.
+"""
 
 from collections.abc import Collection
 from dataclasses import replace

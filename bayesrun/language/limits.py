@@ -1,6 +1,6 @@
 """How large a model may be. Real models stay far below every limit."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from itertools import islice
 
 from bayesrun.errors import ModelError, Place
@@ -11,9 +11,18 @@ MOST_TOKENS = 100_000
 MOST_TOKENS_IN_A_STATEMENT = 20_000
 # Later stages recurse over expressions, at up to four of Python's thousand frames for a level.
 MOST_LEVELS = 120
+MOST_FAULTS = 10  # in one message
 
 _LONGEST_RUN = 24
 _JOINED_BY = {"+": "+", "-": "+", "*": "*", "/": "*", "&&": "&&", "||": "||"}
+
+
+def first_faults(messages: Iterable[str]) -> str:
+    """One message for several faults, without repeats, and cut short if there are many."""
+    shown = list(dict.fromkeys(messages))
+    if hidden := shown[MOST_FAULTS:]:
+        shown[MOST_FAULTS:] = [f"... and {len(hidden)} more."]
+    return "\n\n".join(shown)
 
 
 def too_deep(place: Place) -> ModelError:
@@ -26,6 +35,7 @@ def too_deep(place: Place) -> ModelError:
 
 
 def check_depth(roots: Sequence[Expr], place: Place) -> None:
+    """Refuse expressions that are nested too deeply for later stages to recurse over."""
     level = roots
     for _ in range(MOST_LEVELS):
         level = list({id(part): part for expr in level for part in children(expr)}.values())
@@ -35,7 +45,11 @@ def check_depth(roots: Sequence[Expr], place: Place) -> None:
 
 
 def check_size(roots: Sequence[Expr], place: Place) -> None:
-    """A function that is translated to a formula repeats its argument, so nesting multiplies."""
+    """Refuse expressions that are too deep or too large.
+
+    A short text can be large, since a function such as `floor` expands to a formula that repeats
+    its argument.
+    """
     check_depth(roots, place)
     if any(islice(walk(*roots), MOST_TOKENS, None)):
         problem = f"This expands to more than the limit of {MOST_TOKENS:,} operations."
@@ -57,7 +71,7 @@ def chain(first: Expr, rest: Sequence[tuple[str, Expr]]) -> Expr:
 
 
 def _alone(operator: str, operand: Expr) -> Expr:
-    """An operand with its operator, as the first of a group."""
+    """An operand with its operator folded in, so that it can start a group: `- a` is `-a`."""
     if operator == "-":
         return call("neg", operand)
     return call("/", 1, operand) if operator == "/" else operand

@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 import xarray as xr
 from numpy.testing import assert_array_equal
+from scipy import sparse
 
 import bayesrun as br
 from bayesrun.errors import DataError
@@ -374,3 +375,110 @@ def test_new_data_name_their_sites_as_the_records_did():
     fitted = bind(model, survey()[0])
     new = bind(model, pd.DataFrame({"site": ["S7"], "forest": [0.7]}), like=fitted)
     assert new.axes["y"] == (Axis("site", ("S7",)), *fitted.axes["y"][1:])
+
+
+COUNTS = "for (i in 1:M) { for (j in 1:J) { y[i, j] ~ dnorm(a[i], 1) }  a[i] ~ dnorm(0, 1) }"
+VISITS = pd.DataFrame({"visit": [1, 2] * 3, "plot": list("aabbcc"), "y": range(6)})
+
+
+def test_the_order_of_the_columns_does_not_assign_the_subscripts():
+    assert "which of visit, plot goes with which subscript" in fault(COUNTS, VISITS)
+    for text, data in [
+        (COUNTS, [VISITS, {"M": 3}]),
+        (COUNTS, {"y": VISITS.set_index(["plot", "visit"])["y"]}),
+        (COUNTS, VISITS.rename(columns={"plot": "i"})),
+        (COUNTS.replace("M", "P").replace("J", "V"), VISITS),
+        (COUNTS.replace("M", "n.plots"), VISITS),
+    ]:
+        assert_array_equal(bind(text, data).values["y"], [[0, 1], [2, 3], [4, 5]])
+
+
+def test_a_covariate_that_sounds_like_time_is_no_subscript():
+    text = "for (i in 1:nplot) { for (t in 1:T) { y[i, t] ~ dnorm(day[i, t], 1) } }"
+    table = VISITS.rename(columns={"visit": "year"}).assign(day=[9, 8, 8, 9, 9, 8])
+    assert_array_equal(bind(text, table).values["day"], [[9, 8], [8, 9], [9, 8]])
+    assert "which of plot, year, day" in fault(text.replace("day[i, t]", "0"), table)
+
+
+@pytest.mark.parametrize(
+    ("s", "groups"),
+    [
+        (list("bac"), {"u": pd.Series([3, 1, 2], list("caa"))}),
+        (list("bac"), pd.DataFrame({"u": [3, 1, 2], "name": list("caa")})),
+        (list("bac"), pd.DataFrame({"u": [3, 1, 2], "name": list("CAB")})),
+        ([2, 1, 3], pd.DataFrame({"county": [3, 1, 2], "u": [3, 1, 2]})),
+    ],
+)
+def test_a_key_that_nearly_fits_is_not_passed_over(s, groups):
+    assert "seems to say which is which" in fault(NESTED, [pd.DataFrame({"y": 0, "s": s}), groups])
+
+
+@pytest.mark.parametrize(
+    ("first", "second"),
+    [
+        ({"id": list("abc")}, {"name": list("cab")}),
+        ({"id": [1, 1, 2], "t": [1, 2, 1]}, {"id": [2, 1, 1], "t": [1, 1, 2]}),
+    ],
+)
+def test_tables_in_two_orders_are_not_matched_row_by_row(first, second):
+    y, x = pd.DataFrame(first | {"y": [1, 2, 3]}), pd.DataFrame(second | {"x": [3, 1, 2]})
+    assert "different orders" in fault(LINE, [y, x])
+    in_order = x.sort_values("x", ignore_index=True)
+    assert_array_equal(bind(LINE, [y, in_order]).values["x"], [1, 2, 3])
+
+
+@pytest.mark.parametrize("index", [[0, 1], pd.date_range("2020", periods=2)])
+def test_frames_with_one_index_in_two_orders_are_refused(index):
+    table = pd.DataFrame({"y": [1, 2], "x": [1, 2]}, index)
+    assert "another order" in fault(LINE, [table[["y"]], table[["x"]][::-1]])
+
+
+def test_an_array_with_its_axes_the_other_way_round_is_transposed():
+    table, expected = survey()
+    y = table.set_index(["year", "site", "visit"])["y"].to_xarray()
+    wind = table.pivot_table("wind", "year", "site", "first")
+    values = prepare(Survey().spec, {"y": y, "wind": wind, "forest": 0}).values
+    assert_array_equal(values["y"], expected[::-1])
+    assert_array_equal(values["wind"], np.add.outer([0.1, 0.2], range(2020, 2024)))
+    square = pd.DataFrame([[1, 2], [3, 4]], ["a", "b"], ["p", "q"])
+    values = bind(COUNTS.replace("a[i],", "x[i, j],"), {"y": square, "x": square.T}).values
+    assert_array_equal(values["x"], values["y"])
+
+
+def test_numbers_that_are_declared_as_labels_are_not_positions():
+    class Votes(br.Model):
+        p = br.Dirichlet(1).over(br.Dim([0, 1, 2]))
+        y = br.Categorical(p).over(br.Dim(2)).observed()
+
+    assert_array_equal(prepare(Votes().spec, {"y": [0, 2]}).values["y"], [1, 3])
+    assert_array_equal(prepare(Votes().spec, {"y": [1, 3]}).values["y"], [1, 3])
+    with pytest.raises(DataError, match="labels 0, 1, 2, or places"):
+        prepare(Votes().spec, {"y": [1, 2]})
+    made = Votes().simulate({}, values={"p": [1e-9, 1e-9, 1 - 2e-9]}, seed=1)
+    assert_array_equal(prepare(Votes().spec, made).values["y"], [3, 3])
+
+
+def test_r_dates_are_ids_and_an_r_list_is_no_table(tmp_path):
+    (path := tmp_path / "data.R").write_text(
+        'list(y = c(0, 0, 0), s = structure(c(19001, 19000, 19001), class = "Date"), u = c(1, 2))'
+    )
+    assert_array_equal(bind(NESTED, path).values["s"], [2, 1, 2])
+    path.write_text("list(y = c(0, 0, 0), s = c(3, 1, 2), u = c(30, 10, 20))")
+    assert_array_equal(bind(NESTED, path).values["u"], [30, 10, 20])
+
+
+def test_other_containers():
+    class Table(pd.DataFrame):
+        pass
+
+    assert sizes(bind(LINE, Table({"x": [1, 2], "y": [1, 2]}))) == {"N": 2}
+    assert_array_equal(bind(COUNTS, {"y": sparse.eye_array(2)}).values["y"], np.eye(2))
+    message = fault(LINE, {"x": (i for i in (1, 2)), "y": pd.Series([1, 2]).mean})
+    assert "x is a generator" in message and "Call it" in message and "N is" not in message
+
+
+@pytest.mark.parametrize("text", ["2019,2020\n1,2\n3,4", "0,1\n1.5,2.5\n3.5,4.5"])
+def test_two_numbers_may_be_a_header(text, tmp_path):
+    (path := tmp_path / "y.csv").write_text(text)
+    with pytest.raises(DataError, match="may be a header or data"):
+        bind(COUNTS, {"y": path})

@@ -78,7 +78,7 @@ def test_group_values_are_matched_by_label(sites):
 @pytest.mark.parametrize(("column", "expected"), [("rank", [5, 6]), ("site", [6, 5])])
 def test_small_numbers_label_rows_only_under_the_name_of_the_ids(column, expected):
     rows = {"site id": [1, 2], "x": 0, "y": 0}
-    dataset = prepare(Groups().spec, [rows, pd.DataFrame({column: [2, 1], "u": [5, 6]})])
+    dataset = prepare(Groups().spec, [rows, pd.DataFrame({"u": [5, 6], column: [2, 1]})])
     assert_array_equal(dataset.values["u"], expected)
 
 

@@ -67,7 +67,7 @@ def test_a_workspace_gives_only_its_data():
     assert not {"mu", "coefficients", "rank"} & set(entries)
     assert entries["speed"].axis_labels(0) == entries["cars"].axis_labels(0) == ("slow", "fast")
     assert_array_equal(entries["cars"].numbers(), [[4, 2], [7, 3]])
-    with pytest.raises(DataError, match="a date"):
+    with pytest.raises(DataError, match=r"2020-01-02.*\nTurn dates"):
         entries["when"].numbers()
     assert [each["mu"].numbers() for each in read_inits(FILES / "workspace.RData", 2)[0]] == [1, 2]
 

@@ -1,4 +1,4 @@
-"""The files of R, Stata and SPSS, and compressed files. Only values are taken from them."""
+"""Binary files: those of R, Stata, SPSS and Excel, and compressed ones. Nothing in them is run."""
 
 import bz2
 import gzip
@@ -18,6 +18,7 @@ from bayesrun.errors import DataError
 from bayesrun.inputs.entry import Entry, RawCells, as_table, plain_cells
 from bayesrun.inputs.readers.parts import FilePart
 from bayesrun.inputs.readers.rvalues import ATTRIBUTES, Budget, RValue, parts_of, structure
+from bayesrun.inputs.readers.sheet import Sheet, SheetRow
 
 MOST_BYTES = 500_000_000
 _OPENERS: dict[bytes, Callable[..., Any]] = {
@@ -42,7 +43,7 @@ def read_as(
         raise DataError(f"{source} cannot be read as {kind}: {reason}.\n{cure}") from None
 
 
-def check_size(size: int, source: str) -> None:
+def _check_size(size: int, source: str) -> None:
     if size > MOST_BYTES:
         raise DataError(f"{source} unpacks to over 500 MB.\nSave it as plain CSV or Parquet.")
 
@@ -64,7 +65,7 @@ def unpacked(content: bytes, name: str) -> tuple[bytes, str]:
         else:
             return content, name
         content = stream.read(MOST_BYTES + 1)
-    check_size(len(content), name)
+    _check_size(len(content), name)
     return content, inner
 
 
@@ -143,3 +144,37 @@ def read_statistical_file(content: bytes, source: str, *, is_stata: bool) -> dic
                 cells = RawCells(positions, levels, categorical=True, numbered=True)
         entries.append(Entry(name, cells, source))
     return as_table(entries)
+
+
+def read_workbook(content: bytes, source: str) -> list[Sheet]:
+    """The visible sheets of an xlsx file that hold anything."""
+    import openpyxl
+
+    sheets: dict[str, list[SheetRow]] = {}
+    with read_as("a workbook", source, "Save it as xlsx, with no password."):
+        parts = zipfile.ZipFile(io.BytesIO(content)).filelist
+        _check_size(sum(part.file_size for part in parts), source)
+        results, formulas = (
+            openpyxl.load_workbook(io.BytesIO(content), read_only=True, data_only=only)
+            for only in (True, False)
+        )
+        for sheet, written in zip(results.worksheets, formulas.worksheets, strict=True):
+            if sheet.sheet_state == "visible":
+                sheet.reset_dimensions(), written.reset_dimensions()
+                pairs = zip(sheet.iter_rows(), written.iter_rows(), strict=True)
+                rows: list[SheetRow] = [list(map(_cell_value, *pair)) for pair in pairs]
+                if any(cell != "" for row in rows for cell in row):
+                    sheets[sheet.title] = rows
+    if not sheets:
+        raise DataError(f"{source} is empty.")
+    return [
+        Sheet(rows, f"{source} (sheet {title})" if len(sheets) > 1 else source)
+        for title, rows in sheets.items()
+    ]
+
+
+def _cell_value(cell: Any, written: Any) -> Any:
+    """A formula that was never calculated comes as its own text, so that it is not missing."""
+    if cell.value is None:
+        return str(written.value) if written.data_type == "f" and cell.data_type == "n" else ""
+    return cell.value

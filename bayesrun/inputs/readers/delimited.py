@@ -7,7 +7,7 @@ from collections import Counter
 
 from bayesrun.errors import DataError
 from bayesrun.inputs.readers.numerals import is_numeral
-from bayesrun.inputs.readers.sheet import SAMPLE, Row, Sheet
+from bayesrun.inputs.readers.sheet import SAMPLE, Sheet, SheetRow
 
 _BRACKETS = re.compile(r'"[^"]*"|(?<![^\s,;|])([\w.]+\[ *(?:, *\d+ *)*\])(?![^\s,;|])')
 
@@ -26,7 +26,7 @@ def split_text(text: str, source: str) -> Sheet:
         text = re.sub(r"(?m)^[ \t]+|^END\s*\Z|(?<=\S)[ \t]+$", "", text).replace("\t", " ")
     text = re.sub(rf'" +(?=[{re.escape(delimiter)}\n])', '"', text)
     reader = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True, strict=True)
-    rows: list[Row] = []
+    rows: list[SheetRow] = []
     try:
         rows.extend(reader)
     except csv.Error as error:

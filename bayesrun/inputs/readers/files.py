@@ -51,6 +51,7 @@ def read_matrix(name: str, path: Path) -> Entry:
 
 
 def _as_matrix(name: str, columns: dict[str, Entry], source: str) -> Entry:
+    """An entry that stands for all the columns side by side, which are joined if it is read."""
     return Entry(name, columns, source, reader=_matrix_cells)
 
 
@@ -63,6 +64,11 @@ def _matrix_cells(columns: dict[str, Entry], name: str) -> RawCells:
 def _read(
     path: Path, by_column: bool = False, records_apart: bool = False
 ) -> list[FilePart] | list[Sheet]:
+    """A file's lists and tables, or its sheets of cells, whose header is yet to be found.
+
+    `by_column` allows the fast reader of long tables. With `records_apart`, each object of a JSON
+    list is a part of its own, and not a row of one table.
+    """
     source = path.name
     content, inner = binary.unpacked(_content(path), source)
     suffix = Path(inner).suffix.lower()
@@ -75,15 +81,10 @@ def _read(
     if suffix in (".rds", ".rda", ".rdata"):
         return binary.read_r_file(content, source)
     if suffix in (".dta", ".sav", ".zsav"):
-        return [
-            FilePart(
-                binary.read_statistical_file(content, source, is_stata=suffix == ".dta"), source
-            )
-        ]
+        columns = binary.read_statistical_file(content, source, is_stata=suffix == ".dta")
+        return [FilePart(columns, source)]
     if suffix in (".xlsx", ".xlsm"):
-        from bayesrun.inputs.readers.workbooks import read_sheets
-
-        return read_sheets(content, source)
+        return binary.read_workbook(content, source)
     if suffix in (".parquet", ".pq"):
         from bayesrun.inputs.readers.frames import read_parquet
 
@@ -100,6 +101,7 @@ def _read(
 
 
 def _parts(content: list[FilePart] | list[Sheet], path: Path) -> list[FilePart]:
+    """The parts of a file, with each sheet as one. Refuses a file with no named values."""
     parts, faults = [], [DataError(f"{path.name} holds no values.\n{_SAVE_AS}")]
     for each in content:
         try:

@@ -2,9 +2,9 @@
 
 import io
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from functools import partial
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
@@ -18,6 +18,7 @@ from bayesrun.inputs.readers.sheet import ROW_NAMES, table_entries
 
 
 def as_pandas(value: Any) -> Any:
+    """A Polars or Arrow table, column or scalar as its pandas counterpart."""
     if library_of(value) == "pandas":
         return value
     if hasattr(value, "collect"):
@@ -42,12 +43,14 @@ def column_entries(table: Any, source: str = "") -> dict[str, Entry]:
     ]
     columns += [(name, column.array) for name, column in frame.items()]
     rows = _labels(frame.index) if frame.index.inferred_type in ("string", "categorical") else None
-    header, reader = [_header(name) for name, _ in columns], partial(_table_column, rows)
-    return table_entries(header, [column for _, column in columns], source, reader=reader)
+    numbers, named = cache(partial(_row_numbers, frame.index)), tuple(frame.index.names)
 
+    def read(column: Any, name: str) -> RawCells:
+        cells = _column_cells(pd.Series(column), name)
+        return replace(cells, labels=(rows,), row_numbers=numbers(), axis_names=named)
 
-def _table_column(rows: Labels | None, column: Any, name: str) -> RawCells:
-    return replace(_column_cells(pd.Series(column), name), labels=(rows,))
+    header = [_header(name) for name, _ in columns]
+    return table_entries(header, [column for _, column in columns], source, reader=read)
 
 
 def _header(header: Any) -> str:
@@ -60,7 +63,7 @@ def cells_of(value: Any, name: str) -> RawCells:
     if library_of(value) == "xarray":
         indexes = (value.indexes.get(dim) for dim in value.dims)
         labels = tuple(None if index is None else _labels(index) for index in indexes)
-        return replace(plain_cells(value.to_numpy(), name), labels=labels)
+        return replace(plain_cells(value.to_numpy(), name), labels=labels, axis_names=value.dims)
     value = as_pandas(value)
     if isinstance(value, pd.DataFrame):
         return _matrix_cells(value, name)
@@ -70,14 +73,19 @@ def cells_of(value: Any, name: str) -> RawCells:
     return _indexed(_column_cells(column, name), column.index)
 
 
-def _indexed(cells: RawCells, rows: pd.Index, *columns: pd.Index) -> RawCells:
-    """With the labels of its axes, or else pandas' own row numbers."""
-    labels = tuple(map(_labels, (rows, *columns)))
-    if labels[0] is not None or not rows.is_unique:
-        return replace(cells, labels=labels)
-    is_range = isinstance(rows, pd.RangeIndex)
-    numbers = range(rows.start, rows.stop, rows.step) if is_range else rows.tolist()
-    return replace(cells, labels=labels, row_numbers=numbers)
+def _indexed(cells: RawCells, *axes: pd.Index) -> RawCells:
+    """The cells with the labels and names of their axes, or else pandas' own row numbers."""
+    labels, names = tuple(map(_labels, axes)), tuple(axis.name for axis in axes)
+    numbers = () if labels[0] else _row_numbers(axes[0])
+    return replace(cells, labels=labels, row_numbers=numbers, axis_names=names)
+
+
+def _row_numbers(index: pd.Index) -> Sequence[int]:
+    """The values of an unnamed index of whole numbers or dates, if none is repeated."""
+    if isinstance(index, pd.RangeIndex):
+        return range(index.start, index.stop, index.step)
+    is_plain = index.dtype.kind in "iuM" and index.name is None and index.is_unique
+    return index.astype("int64").tolist() if is_plain else ()
 
 
 def _column_cells(column: pd.Series, name: str) -> RawCells:
@@ -127,7 +135,7 @@ def read_parquet(content: bytes, source: str) -> dict[str, Entry]:
 
 
 def as_frame(entries: Mapping[str, Entry], source: str) -> pd.DataFrame:
-    """Entries as the columns of a table. A single value is repeated in every row."""
+    """Entries as the columns of a DataFrame. A single value is repeated in every row."""
     kept = [entry for entry in entries.values() if not isinstance(entry.raw, DataError | dict)]
     columns = {}
     for entry in kept:

@@ -1,4 +1,7 @@
-"""Long delimited files, read by Arrow when that gives what reading cell by cell would."""
+"""A fast reader, by Arrow, for long delimited files that hold only a header and rows of data.
+
+It gives what `Sheet` would give, and stands aside wherever the two could differ.
+"""
 
 import io
 from collections.abc import Sequence

@@ -35,6 +35,7 @@ class NotANumber(ValueError):
 
 
 def is_numeral(value: Any) -> bool:
+    """Whether it is a number, or text that reads as one with either decimal mark."""
     if isinstance(value, str):
         text = value.translate(_TIDY)
         return any(style.fullmatch(text) for style in _STYLES.values()) or text in ("Inf", "-Inf")
@@ -70,6 +71,7 @@ def mark_shown(text: str) -> str | None:
 
 
 def _number(value: Any, position: int, mark: str | None, decimal: Decimal) -> float:
+    """One value as a float. `mark` is the decimal mark that its column shows, if any."""
     if not isinstance(value, str):
         try:
             return float(value)

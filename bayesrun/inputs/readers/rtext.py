@@ -85,6 +85,7 @@ class _Parser:
         self._counted = (0, 1)
 
     def parts(self) -> list[FilePart]:
+        """Reads the whole text, skipping any model in it, and noting headings such as Inits."""
         parts: list[FilePart] = []
         loose: dict[Purpose, dict[str, RValue]] = {}
         purpose: Purpose = "unknown"
@@ -241,6 +242,7 @@ class _Parser:
 
 
 def _heeding(heading: str, purpose: Purpose) -> Purpose:
+    """The purpose that a heading states, or else the one in force."""
     return purpose if (said := purpose_of(heading)) == "unknown" else said
 
 

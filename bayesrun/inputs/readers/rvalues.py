@@ -1,4 +1,7 @@
-"""R's values, and the few constructors that data files use. A fault is a ValueError."""
+"""R's values as cells, and the few R functions that data files use to build them.
+
+A fault is a ValueError, to which the caller adds the file and the line.
+"""
 
 import math
 from collections.abc import Callable
@@ -23,10 +26,11 @@ _OLD_NAMES = {
     ".Names": "names",
 }
 ATTRIBUTES = {*_OLD_NAMES, *_OLD_NAMES.values(), "class", "row.names"} - {"data"}  # all that matter
-_NOT_NUMBERS = {"Date": "a date", "POSIXct": "a date", "integer64": "a 64-bit integer of bit64"}
+_MICROSECONDS = {"Date": 86_400e6, "POSIXct": 1e6}  # in the unit that each class counts from 1970
+_ONLY_DATA = "Give a vector, array, list or frame of numbers, text or factors."
 
 
-class Frame(dict[str, RValue]):
+class RFrame(dict[str, RValue]):
     """The columns of a data frame."""
 
 
@@ -40,22 +44,18 @@ def parts_of(
     """A part for a list or frame, and one for each inside it. A named frame is also a matrix."""
     if name and purpose_of(name) != "unknown":
         purpose = purpose_of(name)
-    elif isinstance(members, Frame) and purpose == "unknown":
+    elif isinstance(members, RFrame) and purpose == "unknown":
         purpose = "data"
-    shapes = {getattr(member, "array", np.empty(())).shape for member in members.values()}
-    is_table = isinstance(members, Frame) or (len(members) > 1 and len(shapes) == 1)
     entries, inner = {}, []
     for key, member in members.items():
         if isinstance(member, dict):
             within: Purpose = "starts" if purpose == "starts" else "unknown"
             inner += parts_of(key, member, source, f"{place} ({key})", within)
         else:
-            refusal = DataError(
-                f"{key or source} is not data.\nGive a vector, array, list or frame."
-            )
+            refusal = DataError(f"{key or source} is not data.\n{_ONLY_DATA}")
             entries[key] = Entry(key, member or refusal, source)
-    entries = as_table(entries.values()) if is_table else entries
-    if name and isinstance(members, Frame) and name not in entries and purpose != "starts":
+    entries = as_table(entries.values()) if isinstance(members, RFrame) else entries
+    if name and isinstance(members, RFrame) and name not in entries and purpose != "starts":
         entries[name] = Entry(name, dict(entries), source)
     return [FilePart(entries, place, purpose), *inner] if entries else inner
 
@@ -85,15 +85,17 @@ def structure(arguments: Arguments, by_row: bool | None) -> RValue:
         rows = tuple(map(as_label, _values(given.get("row.names"))))
         is_named = given.get("row.names") and _cells(given["row.names"]).distinct is not None
         is_named = is_named and any(isinstance(row, str) for row in rows)
-        return Frame(
+        return RFrame(
             (name, replace(column, labels=(rows, *column.labels[1:])))
             if is_named and isinstance(column, RawCells) and column.array.shape[:1] == (len(rows),)
             else (name, column)
             for name, column in value.items()
         )
     cells = _cells(value)
-    for kind in classes & _NOT_NUMBERS.keys():
-        return RawCells(np.zeros(cells.array.shape, dtype=int), [_NOT_NUMBERS[kind]])
+    if "integer64" in classes:  # whose bits are stored as those of doubles
+        return None
+    for kind in classes & _MICROSECONDS.keys():
+        cells = plain_cells((cells.array * _MICROSECONDS[kind]).astype("datetime64[us]"), "")
     if "levels" in given:
         levels = _values(given["levels"])
         codes = np.nan_to_num(cells.array, nan=0)
@@ -158,10 +160,12 @@ def _repeat(arguments: Arguments, budget: Budget) -> RValue:
 
 
 def _factor(arguments: Arguments, budget: Budget) -> RValue:
-    given = _matched(arguments, "x", "levels")
+    given = _matched(arguments, "x", "levels", "labels")
     entry = Entry("", _cells(given["x"]))
     levels = tuple(map(as_label, _values(given.get("levels")))) or entry.levels()
-    return RawCells(np.nan_to_num(entry.codes(levels)).astype(int) - 1, list(levels), True)
+    if len(labels := _values(given.get("labels")) or list(levels)) != len(levels):
+        raise ValueError(f"this factor has {len(levels)} levels, but {len(labels)} labels")
+    return RawCells(np.nan_to_num(entry.codes(levels)).astype(int) - 1, labels, True)
 
 
 def _zeros(arguments: Arguments, budget: Budget) -> RawCells:
@@ -183,7 +187,7 @@ def _as_integers(arguments: Arguments, budget: Budget) -> RValue:
 FUNCTIONS: dict[str, Callable[[Arguments, Budget], RValue]] = {
     "c": _combine,
     "list": _list,
-    "data.frame": lambda arguments, budget: Frame(_list(arguments)),
+    "data.frame": lambda arguments, budget: RFrame(_list(arguments)),
     "matrix": _matrix,
     "array": _array,
     "rep": _repeat,
@@ -244,12 +248,14 @@ def _labels(value: RValue, length: int) -> Labels | None:
 
 
 def _recycled(cells: RawCells, shape: list[int], budget: Budget) -> RawCells:
+    """One value repeated to fill the shape. Any other cells are left as they are."""
     if cells.array.size != 1:
         return cells
     return replace(cells, array=np.repeat(cells.array, budget.spend(math.prod(shape))))
 
 
 def _shaped(cells: RawCells, shape: list[int], by_row: bool | None, dimnames: RValue) -> RawCells:
+    """The cells as an array, filled by row or by column. `by_row` is None where that is unknown."""
     if len(shape) > 32 or math.prod(shape) != cells.array.size:
         raise ValueError(
             f"{cells.array.size} values do not fill the dimensions {tuple(shape[:32])}"

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import pairwise, zip_longest
 from typing import Any
@@ -10,10 +10,10 @@ from typing import Any
 import numpy as np
 
 from bayesrun.errors import DataError
-from bayesrun.inputs.entry import Entry, RawCells, as_label, as_table
+from bayesrun.inputs.entry import Entry, Labels, RawCells, as_label, as_table
 from bayesrun.inputs.readers.numerals import BLANKS, Decimal, is_numeral, is_truth, mark_shown
 
-type Row = Sequence[Any]
+type SheetRow = Sequence[Any]
 
 SAMPLE = 200
 TOTAL = re.compile(r"(grand )?totals?:?|sum:?|mean:?|average:?", re.IGNORECASE)
@@ -31,7 +31,7 @@ class Sheet:
     In `quoted` text every line starts with a quotation mark, as when R writes row names.
     """
 
-    rows: list[Row]
+    rows: list[SheetRow]
     source: str
     delimiter: str = ""
     quoted: bool = False
@@ -67,41 +67,39 @@ class Sheet:
             columns.insert(0, columns.pop(texts[0]))
         headed = ROW_NAMES.fullmatch(header[0]) and (header[0] or all(columns[0]))
         named = len(columns) > 1 and bool(headed or len(texts) == 1)
-        has_header = self._is_header(header, named)
+        body = (_text(cell) for column in columns[named:] for cell in column)
+        has_header = self._is_header(header, named, not columns[0] or any(map(str.isdigit, body)))
         if not has_header:
             columns = [(top, *column) for top, column in zip(header, columns, strict=True)]
         elif not columns[0]:
             raise DataError(f"{self.source} has no rows of data below its header.")
         cells = Entry(name, np.array(columns[named:], dtype=object).T).cells
-        labels = (
+        labels: tuple[Labels | None, ...] = (
             tuple(map(as_label, columns[0])) if named else None,
             tuple(map(as_label, header[named:])) if has_header else None,
         )
         if len(columns[named:]) == 1:
-            return Entry(
-                name,
-                RawCells(cells.array[:, 0], cells.distinct, labels=labels[:1]),
-                self.source,
-                self.decimal,
-            )
-        return Entry(
-            name, RawCells(cells.array, cells.distinct, labels=labels), self.source, self.decimal
-        )
+            cells, labels = replace(cells, array=cells.array[:, 0]), labels[:1]
+        return Entry(name, replace(cells, labels=labels), self.source, self.decimal)
 
-    def _is_header(self, top: list[str], named: bool) -> bool:
+    def _is_header(self, top: list[str], named: bool, has_whole_numbers: bool) -> bool:
+        """Whether a matrix's first row names its columns. Evenly rising numbers are in doubt."""
         names = top[named:]
         if not all(map(_is_value, names)) or (named and ROW_NAMES.fullmatch(top[0])):
             return True
         numbers = [int(name) for name in names if re.fullmatch(r"\d{1,4}", name)]
         steps = {later - earlier for earlier, later in pairwise(numbers)}
-        if len(numbers) == len(names) > 2 and len(steps) == 1 and steps.pop() > 0:
+        is_run = len(numbers) == len(names) and len(steps) == 1 and min(steps) > 0
+        # Two rising numbers are chance, unless they are years or the only whole numbers there.
+        if is_run and (len(names) > 2 or numbers[0] in range(1900, 2100) or not has_whole_numbers):
             raise DataError(
                 f"The first row of {self.source} ({', '.join(top[:6])}) may be a header or data.\n"
                 "Give the columns names that are not numbers, such as Q1, Q2, Q3."
             )
         return False
 
-    def _table(self, needs_header: bool = True) -> tuple[list[str], list[Row]]:
+    def _table(self, needs_header: bool = True) -> tuple[list[str], list[SheetRow]]:
+        """The header and the columns below it, without titles, comments, footnotes or blanks."""
         filled = [at for at, row in enumerate(self.rows) if any(map(_text, row))]
         if not filled:
             raise DataError(f"{self.source} is empty.")
@@ -123,7 +121,7 @@ class Sheet:
         return [column[0] for column in kept], [column[1:] for column in kept]
 
     def _header_row(self, sample: list[int], needs_header: bool) -> int:
-        """The first row with something above each well-filled column, bar that of row names."""
+        """The first row that has a heading for each well-filled column, row names aside."""
         used = {at: {i for i, cell in enumerate(self.rows[at]) if _text(cell)} for at in sample}
         width = max(map(max, used.values())) + 1
         usual = [i for i in range(width) if 2 * sum(i in row for row in used.values()) > len(used)]
@@ -148,6 +146,8 @@ class Sheet:
         return any(is_numeral(cell) for row in self.rows[at : at + SAMPLE] for cell in row)
 
     def _without_footnotes(self, below: list[int]) -> list[int]:
+        """The rows of data, without any notes at the end. A last row of totals is refused."""
+
         def words(at: int) -> list[str]:
             return [text for cell in self.rows[at] if (text := _text(cell))]
 
@@ -195,7 +195,7 @@ class Sheet:
                 raise wrong_width(self.source, at + 1, len(row), width)
         return header
 
-    def _has_row_names(self, header: list[str], rows: list[Row], is_matrix: bool) -> bool:
+    def _has_row_names(self, header: list[str], rows: list[SheetRow], is_matrix: bool) -> bool:
         """Whether it is the first cell of each row that has no header, rather than the last."""
         names = [row[0] for row in rows]
         if len(set(names)) < len(names) or not any(row[-1] for row in rows):
@@ -249,7 +249,7 @@ def table_entries(
     return as_table(entry for entry in entries if entry.name)
 
 
-def _column(rows: list[Row], at: int) -> Iterator[Any]:
+def _column(rows: list[SheetRow], at: int) -> Iterator[Any]:
     return (row[at] for row in rows if len(row) > at)
 
 
@@ -265,6 +265,6 @@ def _is_value(cell: Any) -> bool:
     return _is_number(cell) or _text(cell) in BLANKS
 
 
-def _is_comment(row: Row, width: int = 0) -> bool:
+def _is_comment(row: SheetRow, width: int = 0) -> bool:
     """A first cell such as #12 is an id, if its row has all its cells."""
     return bool(row) and str(row[0]).startswith("#" if len(row) < width else "# ")
