@@ -1,63 +1,138 @@
-"""What each optional pass gains: `passes.py [CASE...]` turns them off one at a time.
+"""What each optional pass gains: `passes.py [NAME...]` turns them off one at a time.
 
-A gain is the effective draws per CPU second with every pass, over those without that one, on the
-same engine. Compiling is left out. A pass is timed only on the cases that it changes.
+A gain is the least effective draws per CPU second with everything on, over those without the one
+pass, on the same engine. Planning, warm-up and retries count, and compiling does not. Parts of
+passes and of the Stan generator that have a file or a function to themselves are scored too.
 """
 
 import sys
 import warnings
 from collections import deque
+from contextlib import AbstractContextManager, nullcontext
+from functools import cache
+from typing import Any
+from unittest.mock import patch
 
-from cases import CASES
-from contender import columns, cpu_seconds, least_ess
+import numpy as np
+from contender import cpu_seconds, least_ess
+from pass_cases import PASS_CASES
 
 import bayesrun as br
 from bayesrun.compiler.passes import pipeline
-from bayesrun.compiler.targets import ENGINES
-from bayesrun.engines import stan
+from bayesrun.compiler.passes.marginalize import conjugate
 from bayesrun.inference.mcmc import translation
 
-SECONDS = 10  # for each fit, so that a model that needs a pass does not run for hours
-EVERY_PASS = pipeline.PASSES
+TIME_LIMIT = 12  # seconds for each fit, so that a model that needs a pass does not run for hours
+ENOUGH_SECONDS, MOST_SEEDS = 1.5, 4
+
+# For each pass or part, the cases that it is for and their engines.
+TRIALS = {
+    "fold_signs": "half_normal:jags half_normal:stan",
+    "order_sorted_priors": "ordinal:jags ordinal:stan",
+    "thin_counts": "calibrated_counts:jags calibrated_counts:stan",
+    "rewrite_large_processes": "smooth_curve:stan",
+    "integrate_gaussians": "crossed:stan varying_slopes:stan",
+    "integrate_out_layers": "touch:jags touch:stan",
+    "gamma under Poisson": "hospital_rates:jags hospital_rates:stan",
+    "Dirichlet under multinomial": "diets:jags diets:stan",
+    "normal under normal": "classrooms:jags classrooms:stan meta_analysis:jags meta_analysis:stan",
+    "integrate_out_effects": "capture:stan",
+    "non_centre_weak_effects": "similar_trials:jags",
+    "tame_vague_gammas": "faint_sources:jags faint_sources:stan vague_precision:jags",
+    "discretise_thresholds": "step_change:stan",
+    "whiten_before_sums": "occupancy:stan",
+    "integrate_out_survival": "follow_up:jags",
+    "reduce_normal_rows": "regression:jags regression:stan",
+    "merge_rows": "factorial_trial:jags factorial_trial:stan",
+    "canonicalize": "written_link:stan",
+    "whiten_gaussians": "clinics:stan",
+    "rotate_coefficients": "calendar_trend:jags calendar_trend:stan logistic:stan",
+    "mixtures": "lengths:stan",
+    "chebyshev": "lengths:stan",
+    "polynomial": "repeated_counts:stan",
+    "totals": "open_population:stan",
+    "matrix products": "open_population:stan",
+    "softmax": "choices:stan",
+    "powers": "widening_spread:stan",
+    "recursion": "garch:stan",
+    "groups": "scaled_effects:stan",
+    "glm": "logistic:stan",
+    "formulas": "occupancy:stan",
+    "stacked vectors": "three_measures:stan",
+}
+
+_DISCRETE, _STAN = "passes.marginalize.discrete", "codegen.stan"
+# For each part, a name under `bayesrun.compiler` and what to put there to turn it off.
+_STAND_INS: dict[str, tuple[str, Any]] = {
+    "mixtures": (f"{_DISCRETE}.summing.mixture_sum", lambda *_: None),
+    "chebyshev": (f"{_DISCRETE}.chebyshev._POINTS", ()),
+    "polynomial": (f"{_DISCRETE}.potentials.expanded", lambda *_: []),
+    "totals": (f"{_DISCRETE}.summing.with_sums_as_unknowns", lambda model: model),
+    "matrix products": (f"{_DISCRETE}.elimination._WIDE", np.inf),
+    "softmax": (f"{_STAN}.softmax.LogWeights.applied", lambda _, term: term),
+    "powers": (f"{_STAN}.densities.simplified", lambda expr, _: expr),
+    "recursion": (f"{_STAN}.recursion._linear", lambda _: None),
+    "groups": (f"{_STAN}.columns.per_group", lambda *_: None),
+    "glm": (f"{_STAN}.vectorised._design", lambda *_: None),
+    "formulas": (f"{_STAN}.columns.written_out", lambda *_: None),
+    "stacked vectors": (f"{_STAN}.vectorised._stacked", lambda *_: None),
+}
 
 
-def rate(case: str, engine: str) -> float:
-    model, data = br.Model.from_jags(CASES[case].bugs), CASES[case].data()
-    model.fit(data, backend=engine, draws=10, warmup=10, seed=0, progress=False)  # to compile
-    began = cpu_seconds()
-    fit = model.fit(data, backend=engine, seed=1, time_limit=SECONDS, progress=False)
-    table = columns(fit, case)
-    seconds = cpu_seconds() - began
-    return least_ess(table) / seconds
+def without(name: str | None) -> AbstractContextManager[Any]:
+    if name is None:
+        return nullcontext()
+    if name in _STAND_INS:
+        place, stand_in = _STAND_INS[name]
+        return patch(f"bayesrun.compiler.{place}", stand_in)
+    pairs = {law: pair for law, pair in conjugate._PAIRS.items() if pair.words != name}
+    if len(pairs) < len(conjugate._PAIRS):
+        return patch.object(conjugate, "_PAIRS", pairs)
+    others = [step for step in pipeline.PASSES if not step.name.endswith(f":{name}")]
+    return patch.object(pipeline, "PASSES", others)
 
 
-def source(case: str, engine: str) -> str:
-    try:
-        model = br.Model.from_jags(CASES[case].bugs)
-        return model.source(engine, CASES[case].data(), optimize=True)
-    except br.ModelError:
-        return ""
+@cache
+def rate(case: str, engine: str, off: str | None = None) -> tuple[float, bool]:
+    """Effective draws per CPU second, and whether every fit converged."""
+    text, simulate, scored = PASS_CASES[case]
+    model, data = br.Model.from_jags(text), simulate()
+    seconds, effective, converged = 0.0, 0.0, True
+    with without(off), patch.object(translation, "_recent", deque(maxlen=0)):
+        try:
+            model.fit(data, backend=engine, draws=4, warmup=4, seed=0, progress=False)  # to compile
+            for seed in range(1, 1 + MOST_SEEDS):
+                began = cpu_seconds()
+                fit = model.fit(
+                    data, backend=engine, seed=seed, time_limit=TIME_LIMIT, progress=False
+                )
+                arrays = [np.asarray(fit[name]) for name in scored]
+                seconds += cpu_seconds() - began
+                table = np.concatenate([a.reshape(*a.shape[:2], -1) for a in arrays], axis=2)
+                effective += least_ess(np.moveaxis(table[..., table.std((0, 1)) > 0], 2, 0))
+                converged &= bool(fit.converged)
+                if seconds > ENOUGH_SECONDS:
+                    break
+        except br.BayesrunError:
+            return 0.0, False
+    return effective / seconds, converged
 
 
-def main(cases: list[str]) -> None:
+def gain(name: str, case: str, engine: str) -> str:
+    (best, converged), (plain, converged_without) = rate(case, engine), rate(case, engine, name)
+    if not plain:
+        return "no answer without it"
+    remark = "" if converged_without else ", unconverged without it"
+    return f"{best / plain:.1f}x{remark}" + ("" if converged else ", unconverged with it")
+
+
+def main(names: list[str]) -> None:
     warnings.simplefilter("ignore", br.ConvergenceWarning)
-    translation._recent = deque(maxlen=0)  # or a plan would outlast a change of passes
-    optional = [step for step in EVERY_PASS if not step.required]
-    gains: dict[str, list[str]] = {step.run.__name__: [] for step in optional}
-    for case in cases:
-        for engine in ENGINES if stan.available() else ENGINES[:1]:
-            pipeline.PASSES = EVERY_PASS
-            whole, best = source(case, engine), None
-            for step in optional:
-                pipeline.PASSES = tuple(other for other in EVERY_PASS if other is not step)
-                if source(case, engine) in (whole, ""):
-                    continue
-                without, pipeline.PASSES = rate(case, engine), EVERY_PASS
-                best = best or rate(case, engine)
-                gains[step.run.__name__].append(f"{case} on {engine.label} {best / without:.1f}x")
-    for name, each in gains.items():
-        print(f"| `{name}` | {', '.join(each) or 'no case has it'} |")
+    for name in names:
+        for trial in TRIALS[name].split():
+            case, engine = trial.split(":")
+            print(f"| {name} | {case} | {engine} | {gain(name, case, engine)} |", flush=True)
 
 
 if __name__ == "__main__":
-    main(sys.argv[1:] or list(CASES))
+    main(sys.argv[1:] or list(TRIALS))

@@ -114,7 +114,7 @@ class Observations:
         return any(not self.bound.variables[name].known[cells].all() for name, cells in block.reads)
 
     def _censored_part(self, hidden: Block) -> ObservedRows:
-        """A variable that is never seen is a trick, and the data are then its records."""
+        """Filed under the variable, or under its record if none of its values is ever given."""
         own = [each for each in self.censored if each.hidden.name == hidden.name]
         variable, name = self.bound.variables[hidden.name], own[0].record.name
         seen = variable.has(Role.OBSERVED).any() or name in self.bound.spec.internal

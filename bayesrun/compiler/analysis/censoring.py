@@ -1,7 +1,15 @@
-"""Values known only to lie in an interval."""
+"""What `dinterval` and `dround` say about the value that they hide. They are decoded only here.
+
+    over[i] ~ dinterval(t[i], c(2, 5))      over[i] = 1 means 2 < t[i] <= 5
+    seen[i] ~ dround(t[i], 1)               seen[i] = 0.3 means 0.25 < t[i] <= 0.35
+
+Such a statement is a record. `record_ends` gives its limits as expressions, for the passes, and
+`interval` gives them as numbers.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -12,30 +20,65 @@ from bayesrun.compiler.analysis.laws import LawValues
 from bayesrun.compiler.analysis.terms import Read
 from bayesrun.compiler.analysis.variables import Role, State
 from bayesrun.errors import ModelError
+from bayesrun.language.spec.expressions import Expr, call
+from bayesrun.language.spec.statements import Statement, Stochastic
+
+
+class End(NamedTuple):
+    """Each row's limit is the element of `cuts` at its position. It has none where that is -1."""
+
+    cuts: Expr
+    positions: Array
+
+
+def is_record(statement: Statement) -> bool:
+    return isinstance(statement, Stochastic) and statement.law.name in ("dinterval", "dround")
+
+
+def hidden_read(record: Block) -> Read | None:
+    """The cells that a record hides, if its subject is a plain variable."""
+    value = record.terms[0] if is_record(record.statement) else None
+    return value if isinstance(value, Read) and not value.picks else None
+
+
+def record_ends(record: Block) -> tuple[End, End]:
+    """The subject of an observed record is above the first end, and at most the second."""
+    statement = record.statement
+    assert isinstance(statement, Stochastic)
+    second = statement.law.args[1]
+    if statement.law.name == "dround":
+        half, only = 0.5 * call("pow", 10, -second), np.zeros(len(record), np.intp)
+        return End(statement.target - half, only), End(statement.target + half, only)
+    below = record.scope.variables[record.name].value[record.cells].astype(np.intp)
+    above = np.where(below < record.terms[1].shape[0], below, -1)
+    return End(second, below - 1), End(second, above)
+
+
+def interval(record: Block, state: State) -> tuple[Array, Array]:
+    """The values of both ends, as (draws or 1, rows). One that is absent is infinite."""
+
+    def values(end: End, absent: float) -> Array:
+        cuts = record.scope.of_rank(end.cuts, 1).evaluate(state)
+        picked = cuts[:, np.arange(len(record)) % cuts.shape[1], end.positions]
+        return np.where(end.positions < 0, absent, picked)
+
+    lower, upper = record_ends(record)
+    return values(lower, -np.inf), values(upper, np.inf)
 
 
 @dataclass(frozen=True, eq=False)
 class Censored:
-    """Rows of a `dinterval` or `dround`, and row for row those of the values that it hides."""
+    """Rows of a record, and row for row those of the free values that it hides."""
 
     record: Block
     hidden: Block
 
     def interval(self, state: State) -> tuple[Array, Array]:
-        """The hidden value is above the first, and at most the second."""
-        assert self.record.law
-        seen = state.variables[self.record.name].value[self.record.cells][None]
-        second = self.record.law.args[1].evaluate(state)
-        if self.record.law.distribution.name == "dround":
-            return seen - 0.5 * 10.0**-second, seen + 0.5 * 10.0**-second
-        cuts = np.pad(second, [(0, 0), (0, 0), (1, 1)], constant_values=(-np.inf, np.inf))
-        cuts = np.broadcast_to(cuts, (len(cuts), len(self.record), cuts.shape[2]))
-        rows, below = np.arange(len(self.record)), seen[0].astype(np.intp)
-        return cuts[:, rows, below], cuts[:, rows, below + 1]
+        return interval(self.record, state)
 
 
 def log_probability(censored: Sequence[Censored], hidden: Block, state: State) -> Array:
-    """Of each row's value lying where its records put it, as (draws, rows)."""
+    """The log probability that each row's value is where its records put it, as (draws, rows)."""
     assert hidden.law
     law = hidden.law.evaluate(state)
     if law.distribution.log_cdf is None:
@@ -63,7 +106,7 @@ def find_censored(
     censored, rest = [], []
     for record in records:
         left = np.ones(len(record), bool)
-        if read := _hidden_read(record):
+        if read := hidden_read(record):
             for rows, hidden in _defining(bound, read.name, np.broadcast_to(read.cells, len(left))):
                 censored.append(Censored(record.take(rows), hidden))
                 left[rows] = False
@@ -72,22 +115,12 @@ def find_censored(
     return censored, rest
 
 
-def _hidden_read(record: Block) -> Read | None:
-    assert record.law
-    value = record.law.args[0]
-    bounds_it = record.law.distribution.name in ("dinterval", "dround")
-    return value if bounds_it and isinstance(value, Read) and not value.picks else None
-
-
 def _defining(bound: BoundModel, name: str, cells: Array) -> list[tuple[Array, Block]]:
     """Per free block of scalars: which of the cells it defines, and its rows for them."""
     found = []
     for block in bound.blocks_with(Role.FREE):
-        if (
-            block.name == name
-            and block.law
-            and not (block.law.shape or block.law.distribution.observable)
-        ):
+        assert block.law
+        if block.name == name and not (block.law.shape or block.law.distribution.observable):
             row_of = np.full(bound.variables[name].size, -1)
             row_of[block.cells] = np.arange(len(block))
             if len(rows := np.flatnonzero(row_of[cells] >= 0)):
@@ -104,10 +137,9 @@ def intervals(censored: Sequence[Censored], hidden: Block, state: State) -> tupl
     ends = np.full((2, len(hidden), state.draws), np.array([-np.inf, np.inf])[:, None, None])
     for each in censored:
         if each.hidden.name == hidden.name and (rows := row_of[each.hidden.cells]).max() >= 0:
-            for keep, end, own in zip(
-                (np.maximum, np.minimum), ends, each.interval(state), strict=True
-            ):
-                keep.at(end, rows[rows >= 0], own.T[rows >= 0])
+            lower, upper = each.interval(state)
+            np.maximum.at(ends[0], rows[rows >= 0], lower.T[rows >= 0])
+            np.minimum.at(ends[1], rows[rows >= 0], upper.T[rows >= 0])
     return ends[0].T, ends[1].T
 
 

@@ -1,7 +1,6 @@
 """A spec as a JAGS program."""
 
 import re
-import unicodedata
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
@@ -10,7 +9,7 @@ import numpy as np
 from bayesrun.arrays import Array
 from bayesrun.compiler.analysis.bound import BoundModel
 from bayesrun.compiler.analysis.variables import Role
-from bayesrun.compiler.codegen.template import fill_template
+from bayesrun.compiler.codegen.text import ascii_name, expressions_of, fill_template
 from bayesrun.engines.job import Program
 from bayesrun.errors import ModelError, Place
 from bayesrun.language.catalog import LINKS, find_distribution, find_function
@@ -25,7 +24,6 @@ from bayesrun.language.spec.expressions import (
     call,
     map_children,
     names_in,
-    walk,
 )
 from bayesrun.language.spec.statements import (
     Deterministic,
@@ -128,11 +126,6 @@ def _flat_as_uniform(statement: Statement) -> Statement:
     return replace(statement, law=Law("dunif", ends))
 
 
-def _expressions(statement: Statement) -> list[Expr]:
-    target = () if isinstance(statement, Factor) else (statement.target,)
-    return list(walk(*(loop.over for loop in statement.loops), *target, *statement.inputs))
-
-
 def _variables(spec: Spec) -> list[str]:
     names = names_in(*(Ref(entry.name, entry.sizes) for entry in spec.declarations))
     for statement in (*spec.data_block, *spec.definitions):
@@ -144,7 +137,7 @@ def _ranks(spec: Spec, data: Mapping[str, Array]) -> dict[str, int]:
     ranks = {statement.target.name: len(statement.target.indices) for statement in spec.data_block}
     ranks |= {name: np.ndim(value) for name, value in data.items()}
     for statement in (*spec.data_block, *spec.statements):
-        indexed = (expr for expr in _expressions(statement) if isinstance(expr, Ref))
+        indexed = (expr for expr in expressions_of(statement) if isinstance(expr, Ref))
         ranks |= {expr.name: len(expr.indices) for expr in indexed if expr.indices}
     return ranks | {entry.name: len(entry.sizes) for entry in spec.declarations}
 
@@ -155,19 +148,16 @@ def _modules(statements: Sequence[Statement]) -> tuple[str, ...]:
     for statement in statements:
         if isinstance(statement, Factor):
             raise ModelError(statement.place.explain("JAGS cannot add a term to the density."))
-        expressions = _expressions(statement)
+        expressions = list(expressions_of(statement))
         laws = [expr.law for expr in expressions if isinstance(expr, LogDensity)]
         laws += [statement.law] if isinstance(statement, Stochastic) else []
         calls = [expr.function for expr in expressions if isinstance(expr, Call)]
         rows = [(law.name, find_distribution(law.name)) for law in laws]
         for name, row in (*rows, *((name, find_function(name)) for name in calls)):
             if row is None or row.module is None:
-                stan_only = row is not None and (
-                    row.stan or getattr(row, "lowered", ()) == ("stan",)
-                )
-                cure = (
-                    'Use backend="stan".' if stan_only else "Give the data, to have it rewritten."
-                )
+                cure = "Give the data, to have it rewritten."
+                if row is not None and (row.stan or getattr(row, "lowered", ()) == ("stan",)):
+                    cure = 'Use backend="stan".'
                 raise ModelError(statement.place.explain(f"JAGS has no {name}.", cure))
             modules.add(row.module)
     return tuple(sorted(modules))
@@ -185,18 +175,6 @@ def _renamings(names: Sequence[str]) -> dict[str, str]:
             taken.add(new)
             renamings[name] = new
     return renamings
-
-
-def ascii_name(name: str) -> str:
-    spelled = "".join(map(_ascii_spelling, unicodedata.normalize("NFKD", name)))
-    return spelled if spelled[:1].isalpha() else f"x{spelled}"
-
-
-def _ascii_spelling(character: str) -> str:
-    if re.fullmatch(r"[A-Za-z0-9._]", character):
-        return character
-    greek = re.fullmatch(r"GREEK \w+ LETTER (\w+)", unicodedata.name(character, ""))
-    return greek[1].lower() if greek else ""
 
 
 @dataclass

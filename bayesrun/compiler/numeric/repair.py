@@ -12,6 +12,7 @@ import numpy as np
 from bayesrun.arrays import Array
 from bayesrun.compiler.analysis.blocks import Block
 from bayesrun.compiler.analysis.bound import BoundModel
+from bayesrun.compiler.analysis.censoring import interval
 from bayesrun.compiler.analysis.dependence import upstream_totals
 from bayesrun.compiler.analysis.describe import Row, number_text
 from bayesrun.compiler.analysis.terms import Read
@@ -25,6 +26,8 @@ PATIENCE = 150  # rounds without a new best
 
 
 class Repair:
+    """`run` changes `state` in place, but for the `chosen` cells, and says if it succeeded."""
+
     def __init__(
         self, bound: BoundModel, state: State, chosen: Mapping[str, Array], rng: np.random.Generator
     ) -> None:
@@ -33,7 +36,7 @@ class Repair:
         self.movable = {name: bound.variables[name].has(Role.FREE) for name in state}
         for name, values in chosen.items():
             self.movable[name] &= np.isnan(values)
-        self.broken = self._judge()
+        self.broken = self._impossible_rows()
 
     def run(self) -> bool:
         fewest, stalled = np.inf, 0
@@ -44,7 +47,7 @@ class Repair:
             for block in self.bound.blocks_with(Role.OBSERVED):
                 if block.law and block.law.distribution.observable and self.broken[block].any():
                     self._satisfy(block.take(np.flatnonzero(self.broken[block])))
-                    self.broken = self._judge()
+                    self.broken = self._impossible_rows()
             for block in self.bound.blocks_with(Role.FREE):
                 self._try_moves(block, stalled)
             for block, weights in self.weights.items():
@@ -72,7 +75,7 @@ class Repair:
         )
         return DataError(statement.place.explain(problem, cure))
 
-    def _judge(self) -> dict[Block, Array]:
+    def _impossible_rows(self) -> dict[Block, Array]:
         derive_needed(self.bound, self.state)
         return {
             block: ~np.isfinite(row_log_density(block, self.state)[0]) for block in self.weights
@@ -93,12 +96,12 @@ class Repair:
         moving, values = block.take(rows), self.state[block.name][0]
         old = values[moving.cells]
         values[moving.cells] = self._proposal(moving, old[None], stalled)[0]
-        after = self._blame(self._judge(), block)[rows]
+        after = self._blame(self._impossible_rows(), block)[rows]
         # Discrete cells may wander on a plateau. Continuous ones would drift off to extremes.
         worse = after > before[rows] if block.law.distribution.discrete else after >= before[rows]
         worse |= np.isnan(values[moving.flat_cells]).any(1)
         values[moving.cells[worse]] = old[worse]
-        self.broken = self._judge()
+        self.broken = self._impossible_rows()
 
     def _proposal(self, block: Block, old: Array, stalled: int) -> Array:
         assert block.law
@@ -121,7 +124,7 @@ class Repair:
     def _satisfy(self, block: Block) -> None:
         """Move a free argument of `dinterval`, `dround`, `dsum` or `sum` to where it must be."""
         assert block.law
-        name, law = block.law.distribution.name, block.law.evaluate(self.state)
+        name = block.law.distribution.name
         terms = block.law.args if block.law.distribution.variadic else block.law.args[:1]
         reads = [t for t in terms if isinstance(t, Read) and t.name in self.movable and not t.picks]
         if not reads:
@@ -132,22 +135,21 @@ class Repair:
             cells = cells[:, self.rng.integers(cells.shape[1])]
         values, observed = self.state[read.name][0], self.state[block.name][0, block.cells]
         if name == "dinterval":
-            wanted = self._between_cuts(read.name, cells, observed, law.args[1][0])
+            wanted = self._between(read.name, cells, *interval(block, self.state))
         else:
             wanted = values[cells] + observed - draw(block, self.state, self.rng)[0]
         free = self.movable[read.name][cells] & np.isfinite(wanted)
         values[cells[free]] = wanted[free]
 
-    def _between_cuts(self, name: str, cells: Array, interval: Array, cuts: Array) -> Array:
-        cuts = np.pad(cuts, ((0, 0), (1, 1)), constant_values=(-np.inf, np.inf))
-        rows, at = np.arange(len(cells)) % len(cuts), interval.astype(int)
+    def _between(self, name: str, cells: Array, above: Array, at_most: Array) -> Array:
+        """Random values for some cells, within both these limits and their own supports."""
         ends, discrete = np.full((2, self.bound.variables[name].size), np.nan), False
         for block in self.bound.blocks_with(Role.FREE):
             if block.name == name and block.law and not block.law.shape:
                 for side, end in zip(ends, block.law.evaluate(self.state).support, strict=True):
                     side[block.cells] = np.ravel(end)
                 discrete = block.law.distribution.discrete
-        lower = np.fmax(cuts[rows, at], ends[0, cells] - discrete)
-        upper = np.fmin(cuts[rows, at + 1], ends[1, cells])
+        lower = np.fmax(above[0], ends[0, cells] - discrete)
+        upper = np.fmin(at_most[0], ends[1, cells])
         inside = constrain(self.rng.uniform(-2, 1, len(cells)), lower, upper)
         return np.minimum(np.ceil(inside), np.floor(upper)) if discrete else inside

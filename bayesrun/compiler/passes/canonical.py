@@ -12,7 +12,7 @@ from bayesrun.compiler.analysis.bound import BoundModel
 from bayesrun.compiler.analysis.variables import Role
 from bayesrun.compiler.passes.contract import Context, Rewrite
 from bayesrun.compiler.passes.draft import Draft
-from bayesrun.compiler.passes.rows import FEWEST_ROWS, installed, opened
+from bayesrun.compiler.passes.likelihood import FEWEST_ROWS, as_statements, inlined_rows
 from bayesrun.compiler.passes.table import Table
 from bayesrun.language.spec.expressions import Call, Expr, call, map_children, walk
 
@@ -24,19 +24,19 @@ def canonicalize(bound: BoundModel, context: Context) -> Rewrite | None:
         return None
     draft = Draft(bound)
     draft.statements = [statement.map(_with_links) for statement in draft.statements]
-    model = bound if draft.statements == list(bound.spec.statements) else draft.bind()
+    model = draft.bind() if draft.changed else bound
     draft = Draft(model)
     for block in model.blocks_with(Role.OBSERVED):
         if len(block) < FEWEST_ROWS or len(model.blocks_of(block.statement)) > 1:
             continue
-        tables = opened(model, block)
+        tables = inlined_rows(model, block)
         tidied = [_tidied(table) for table in tables]
         if any(new.exprs != old.exprs for new, old in zip(tidied, tables, strict=True)):
             rows = [table.settled() for table in tidied]
             draft.swap(
-                block.statement, *installed(draft, block.statement, rows, block.name or "term")
+                block.statement, *as_statements(draft, block.statement, rows, block.name or "term")
             )
-    model = model if draft.statements == list(model.spec.statements) else draft.bind()
+    model = draft.bind() if draft.changed else model
     return None if model is bound else Rewrite(model, "")
 
 

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from bayesrun.compiler.analysis.bound import BoundModel
 from bayesrun.compiler.numeric.completion import Values
 from bayesrun.compiler.targets import Target
+from bayesrun.errors import ModelError, Place
 
 
 @dataclass(frozen=True)
@@ -41,3 +42,9 @@ class Rewrite:
 
 # A pass is given a pruned model, and returns None if it finds nothing to do.
 type Pass = Callable[[BoundModel, Context], Rewrite | None]
+
+
+def refusal(place: Place, reason: str) -> ModelError:
+    """The error for a statement that no pass or printer can make Stan run."""
+    cure = 'JAGS can run this model: use backend="jags".'
+    return ModelError(place.explain(f"Stan cannot run this statement: {reason}.", cure))

@@ -1,6 +1,6 @@
 """The editable copy of a bound model in which a pass builds its result."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -22,6 +22,10 @@ class Draft:
         self.data = dict(bound.data)
         counters = (loop.counter for statement in self.statements for loop in statement.loops)
         self._taken = {*bound.variables, *counters}
+
+    @property
+    def changed(self) -> bool:
+        return self.statements != list(self.bound.spec.statements)
 
     def fresh(self, hint: str) -> str:
         """A name that nothing in the model has."""
@@ -52,6 +56,13 @@ class Draft:
         self.keep_shape(block.name)
         values = self.data[block.name] = np.array(self.data[block.name], float)
         values.flat[block.cells] = self.bound.variables[block.name].value[block.cells]
+
+    def where[S: Statement](self, statement: S, rows: Mapping[Block, Array], hint: str) -> list[S]:
+        """The statement for the rows that a mask of each of its blocks picks: none, if none is."""
+        scopes = [b.scope.take(np.flatnonzero(mask)) for b, mask in rows.items() if mask.any()]
+        if all(mask.all() for mask in rows.values()):
+            return [statement]
+        return [self.restricted(statement, scopes, hint)] if scopes else []
 
     def restricted[S: Statement](self, statement: S, rows: Sequence[Scope], hint: str) -> S:
         """The statement for some of its rows only, which travel as data named after `hint`."""

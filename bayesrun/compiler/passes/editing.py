@@ -1,7 +1,7 @@
-"""Edits that several passes make, spelt so that the backend can run them."""
+"""Data and statements that several passes add to a draft."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -62,10 +62,32 @@ def derived(like: Statement, target: Ref, value: Expr) -> Deterministic:
     return Deterministic(target, value, loops=like.loops, place=like.place)
 
 
+def factor(like: Statement, value: Expr) -> Factor:
+    """`target += value`, in the loops of another statement."""
+    return Factor(value, loops=like.loops, place=like.place)
+
+
+def each_cell(draft: Draft, name: str, cells: Array) -> tuple[Loop, tuple[Expr, ...]]:
+    """A loop over some flat cells of a variable, in rising order, and their indices within it."""
+    draft.keep_shape(name)
+    shape, loop = draft.data[name].shape, loop_up_to(draft, name, len(cells))
+    if shape == cells.shape:
+        return loop, (Ref(loop.counter),)
+    columns = (draft.add_data(f"{name}_index", at + 1) for at in np.unravel_index(cells, shape))
+    return loop, tuple(ref(column, Ref(loop.counter)) for column in columns)
+
+
+def flat_prior(draft: Draft, statement: Stochastic, cells: Sequence[Array]) -> Stochastic:
+    """A flat prior for each of some cells of a multivariate statement."""
+    name = statement.target.name
+    loop, indices = each_cell(draft, name, np.sort(np.concatenate(cells, axis=None)))
+    return Stochastic(Ref(name, indices), Law("dflat", ()), loops=(loop,), place=statement.place)
+
+
 def log_probability(draft: Draft, target: Target, prior: Stochastic, value: Expr) -> Statement:
     """Adds a value to the log density for each row of the prior. For JAGS it must be negative."""
-    if target == Target.STAN:
-        return Factor(value, loops=prior.loops, place=prior.place)
+    if target != Target.JAGS:
+        return factor(prior, value)
     (block,) = draft.bound.blocks_of(prior)
     zero = add_row_data(draft, prior, "zero", np.zeros(len(block)))
     # Rounding may leave the value a hair above zero.
@@ -73,8 +95,8 @@ def log_probability(draft: Draft, target: Target, prior: Stochastic, value: Expr
 
 
 def constant(draft: Draft, target: Target, like: Statement, value: float) -> Statement:
-    """Adds a number to the log density, which keeps the evidence as it was."""
-    if target == Target.STAN:
+    """Adds a number to the log density, to keep the evidence. For JAGS it is `dexp` at 0."""
+    if target != Target.JAGS:
         return Factor(Ref(draft.add_data("log_constant", value)), place=like.place)
     parts = max(1, math.ceil(abs(value) / _LARGEST_EXPONENT))
     zeros, part = draft.add_data("zero", np.zeros(parts)), draft.fresh("part")

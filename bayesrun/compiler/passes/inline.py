@@ -14,6 +14,7 @@ import numpy as np
 from bayesrun.arrays import Array
 from bayesrun.compiler.analysis.blocks import Block
 from bayesrun.compiler.analysis.bound import BoundModel
+from bayesrun.compiler.analysis.order import components
 from bayesrun.compiler.analysis.scope import group_rows
 from bayesrun.compiler.analysis.terms import squeezed
 from bayesrun.compiler.analysis.variables import Role
@@ -124,6 +125,15 @@ class Inliner:
             table, one = _element_of_read(table, read, np.array([position]), varies=False)
             elements.append(one)
         return table.replacing(read, call("c", *elements))
+
+
+def inlinable_cells(bound: BoundModel) -> dict[str, Array]:
+    """Flat masks of the derived cells of each variable that is not part of a recursion."""
+    reads: dict[str, list[str]] = {}
+    for block in bound.blocks_with(Role.DERIVED):
+        reads.setdefault(block.name, []).extend(name for name, _ in block.reads)
+    plain = (name for name, *ring in components(reads) if not ring and name not in reads[name])
+    return {name: bound.variables[name].has(Role.DERIVED) for name in plain}
 
 
 def _reads(exprs: Iterable[Expr], table: Table) -> Iterator[Ref]:

@@ -47,7 +47,7 @@ PASSES = (
     Step("reparameterize.vague_gamma:tame_vague_gammas"),
     Step("marginalize.discrete.thresholds:discretise_thresholds", (STAN,)),
     Step("lowering.censoring:lower_censoring", (STAN,), required=True),
-    Step("lowering.indicators:lower_indicators", (STAN,), required=True),
+    Step("lowering.censoring:lower_indicators", (STAN,), required=True),
     Step("gaussian.whiten:whiten_before_sums", (STAN,)),
     Step("marginalize.discrete.change_points:sum_out_change_point", (STAN,), required=True),
     Step("marginalize.discrete.summing:sum_out_discrete", (STAN,), required=True),

@@ -1,8 +1,10 @@
 """Dead-code elimination and constant folding: a model cut down to what its density needs.
 
-x2[i] <- x[i]^2                     x2 is data
-y[i] ~ dnorm(b * x2[i], 1)    ->    the rows in which y is given; the others are drawn later
-odds <- exp(b)                      is computed afterwards
+    x2[i] <- x[i]^2                     x2 is data
+    y[i] ~ dnorm(b * x2[i], 1)    ->    only the rows in which y is given
+    odds <- exp(b)                      left out
+
+What is left out is drawn or computed after sampling.
 """
 
 from bayesrun.compiler.analysis.bound import BoundModel

@@ -12,7 +12,7 @@ evaluates any expression of the table.
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from functools import cache, reduce
 
@@ -22,9 +22,11 @@ from bayesrun.arrays import Array
 from bayesrun.compiler.analysis.blocks import Block
 from bayesrun.compiler.analysis.rows import Rows
 from bayesrun.compiler.analysis.scope import Scope
+from bayesrun.compiler.analysis.variables import State
 from bayesrun.compiler.passes.draft import Draft
 from bayesrun.language.spec.expressions import (
     Expr,
+    LogDensity,
     Number,
     Ref,
     Span,
@@ -32,7 +34,7 @@ from bayesrun.language.spec.expressions import (
     names_in,
     substitute,
 )
-from bayesrun.language.spec.statements import Loop
+from bayesrun.language.spec.statements import Loop, Statement, Stochastic
 
 _MARK = "#"  # in the name of every column, and of no variable
 
@@ -46,16 +48,19 @@ class Table(Rows):
     tags: tuple[Array, ...] = ()
 
     @classmethod
+    def blank(cls, scope: Scope, rows: int) -> Table:
+        """Rows with no columns or expressions, among the variables of a scope."""
+        return cls(replace(scope, counters={}, passes=np.arange(rows)), ())
+
+    @classmethod
     def of(cls, block: Block, *exprs: Expr) -> Table:
         """Expressions of the block's statement, for the block's rows."""
-        table = cls(replace(block.scope, counters={}, passes=np.arange(len(block))), ())
-        return table.joined(block, np.arange(len(block)), *exprs)
+        return cls.blank(block.scope, len(block)).joined(block, np.arange(len(block)), *exprs)
 
     @classmethod
     def of_cells(cls, block: Block, name: str, cells: Array) -> Table:
         """A row for each of some flat cells of a variable, whose one expression names that cell."""
-        table = cls(replace(block.scope, counters={}, passes=np.arange(cells.size)), ())
-        table, cell = table.with_cells(name, cells.ravel())
+        table, cell = cls.blank(block.scope, cells.size).with_cells(name, cells.ravel())
         return table.with_exprs(cell)
 
     def __len__(self) -> int:
@@ -71,6 +76,11 @@ class Table(Rows):
         """The columns that the expressions mention, each as (rows, *own shape)."""
         counters = self.scope.counters
         return {name: counters[name] for name in names_in(*self.exprs) if name in counters}
+
+    def known_values(self, expr: Expr) -> Array:
+        """A scalar in each row, or NaN where it depends on an unknown."""
+        values = self.scope.term(expr).evaluate(State(self.scope.variables))
+        return np.broadcast_to(values.ravel(), len(self))
 
     def with_exprs(self, *exprs: Expr) -> Table:
         return replace(self, exprs=exprs)
@@ -104,10 +114,7 @@ class Table(Rows):
         return Table(scope, self.exprs, tuple(tag[rows] for tag in self.tags))
 
     def replacing(self, old: Expr, new: Expr) -> Table:
-        def change(expr: Expr) -> Expr:
-            return new if expr == old else map_children(expr, change)
-
-        return self.with_exprs(*map(change, self.exprs))
+        return self.with_exprs(*(replaced(expr, {old: new}) for expr in self.exprs))
 
     def settled(self) -> Table:
         """With a column for each largest part that the data settle and that varies by row."""
@@ -153,6 +160,21 @@ class Table(Rows):
         count = Ref(draft.add_data(f"{hint}_rows", len(self)))
         exprs = tuple(substitute(expr, lookups) for expr in self.exprs)
         return Loop(row.name, Span(Number(1), count)), exprs
+
+
+def log_density_of(statement: Statement) -> Expr:
+    """What a row of a `~` or a factor adds to the log density."""
+    if isinstance(statement, Stochastic):
+        return LogDensity(statement.target, statement.law)
+    return statement.value
+
+
+def replaced(expr: Expr, new: Mapping[Expr, Expr]) -> Expr:
+    """The expression with each of some parts replaced, outermost first."""
+    for old, value in new.items():  # comparing stops at the first difference, and hashing does not
+        if expr == old:
+            return value
+    return map_children(expr, lambda child: replaced(child, new))
 
 
 def distinct_rows(columns: Iterable[Array], count: int) -> tuple[Array, Array]:

@@ -8,8 +8,9 @@ from bayesrun.compiler.numeric.evaluate import log_density
 from bayesrun.compiler.numeric.start import starting_values
 from bayesrun.compiler.passes.contract import Context
 from bayesrun.compiler.passes.pipeline import rewrite
-from bayesrun.engines import cleanup, stan, toolchain
+from bayesrun.engines import cleanup, toolchain
 from bayesrun.language.bugs.parser import parse_model
+from tests.engines.stan_density import stan_density
 
 
 def bound(text, **data):
@@ -43,7 +44,7 @@ def gaps(model):
     """At random points: Stan's log density minus NumPy's, and NumPy's."""
     rendered, (starts, values) = stan_program(model), points(model)
     ours = log_density(model, values)
-    return stan.log_density(rendered.program, list(map(rendered.inits, starts))) - ours, ours
+    return stan_density(rendered.program, list(map(rendered.inits, starts))) - ours, ours
 
 
 def assert_same_density(model):

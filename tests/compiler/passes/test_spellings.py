@@ -9,7 +9,7 @@ from bayesrun.compiler.codegen import render
 from bayesrun.compiler.passes.contract import Context
 from bayesrun.compiler.passes.pipeline import rewrite
 from bayesrun.compiler.targets import Target
-from tests.compiler.passes.layers.support import bound_model
+from tests.compiler.passes.support import bound_model
 
 RNG = np.random.default_rng(0)
 DATA = {

@@ -8,7 +8,7 @@ from bayesrun.arrays import Array
 from bayesrun.compiler.analysis.algebra import expand
 from bayesrun.compiler.codegen.stan import functions
 from bayesrun.compiler.codegen.stan.code import PRODUCT, Code, Line
-from bayesrun.compiler.codegen.stan.formulas import written_out
+from bayesrun.compiler.codegen.stan.densities import written_out
 from bayesrun.compiler.codegen.stan.groups import per_group
 from bayesrun.compiler.codegen.stan.printer import Printer
 from bayesrun.compiler.codegen.stan.site import Site
@@ -72,8 +72,7 @@ class Columns:
         """A Stan index that picks each row's position."""
         match self.site.statement.loops, index:
             case [loop], Ref(name, ()) if name == loop.counter:
-                over = loop.over
-                return self.once.span(over) if isinstance(over, Span) else self.once.integers(over)
+                return self.once.values_of_loop(loop.over)
             case [loop], Call("+" | "-" as sign, (Ref(name, ()), Number() as shift)):
                 if name == loop.counter and isinstance(over := loop.over, Span):
                     assert over.first and over.last
@@ -112,12 +111,8 @@ class Columns:
                 lines = printer.looped([site.line(f"{name}[{names[loop.counter]}] = {code.text};")])
             case _:
                 row = names.counter("n")
-                body = [
-                    site.line(
-                        f"int {names[counter]} = {self._data(Ref(counter), whole=True)}[{row}];"
-                    )
-                    for counter in site.counters
-                ]
+                tables = {names[c]: self._data(Ref(c), whole=True) for c in site.counters}
+                body = [site.line(f"int {c} = {table}[{row}];") for c, table in tables.items()]
                 body += [line for lines in printer.before[1:] for line in lines]
                 body.append(site.line(f"{name}[{row}] = {code.text};"))
                 lines = [*printer.before[0], site.line(f"for ({row} in 1:{site.count})", *body)]

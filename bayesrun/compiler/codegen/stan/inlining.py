@@ -2,13 +2,15 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
 from bayesrun.arrays import Array
 from bayesrun.compiler.codegen.stan.powers import as_power
 from bayesrun.compiler.codegen.stan.site import Site
-from bayesrun.compiler.codegen.stan.symbols import expressions_of
+from bayesrun.compiler.codegen.text import expressions_of
+from bayesrun.compiler.passes.table import replaced
 from bayesrun.language.spec.expressions import (
     Call,
     Expr,
@@ -70,7 +72,7 @@ def _moved(source: Site, users: Sequence[Site]) -> list[Site] | None:
                     return None
                 values[use] = value
                 taken += np.bincount(cells, minlength=len(own))
-        changed.append(user.with_statement(user.statement.map(lambda e, v=values: _swapped(e, v))))  # type: ignore[misc]
+        changed.append(user.with_statement(user.statement.map(partial(replaced, new=values))))
     return changed if taken.max() <= 1 else None
 
 
@@ -135,11 +137,7 @@ def _value_at(source: Site, user: Site, use: Ref) -> Expr | None:
     if not all(map(user.is_settled, use.indices)):
         return None
     holes = {index: Ref(f"#{n}") for n, index in enumerate(target.indices)}
-    value = _swapped(value, {k: hole for k, hole in holes.items() if not isinstance(k, Number)})
+    value = replaced(value, {k: hole for k, hole in holes.items() if not isinstance(k, Number)})
     if set(source.counters) & set(names_in(value)):
         return None
     return substitute(value, {f"#{n}": index for n, index in enumerate(use.indices)})
-
-
-def _swapped(expr: Expr, values: dict[Expr, Expr]) -> Expr:
-    return values.get(expr) or map_children(expr, lambda child: _swapped(child, values))

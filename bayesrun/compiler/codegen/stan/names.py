@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable
 
-from bayesrun.compiler.codegen.jags import ascii_name
+from bayesrun.compiler.codegen.text import ascii_name
 from bayesrun.language.catalog.stan_library import stan_function_names
 
 _RESERVED = """

@@ -15,7 +15,7 @@ from bayesrun.compiler.codegen.stan.symbols import words_in
 from bayesrun.compiler.passes.lowering.bounds import is_declarable
 from bayesrun.compiler.passes.lowering.constraints import tightest
 from bayesrun.language.catalog import DISTRIBUTIONS
-from bayesrun.language.spec.expressions import Expr, Ref, Span, map_children, names_in
+from bayesrun.language.spec.expressions import Expr, Ref, map_children, names_in
 from bayesrun.language.spec.statements import Stochastic
 from bayesrun.language.spec.text import expression_text
 
@@ -23,7 +23,7 @@ _CONSTRAINED = {"simplex": "simplex", "positive definite": "cov_matrix"}
 
 
 @dataclass(frozen=True, eq=False)
-class Parameter:
+class StanParameter:
     """`cells` are the variable's, in the parameter's shape. `assembly` copies a piece to them."""
 
     name: str
@@ -34,7 +34,7 @@ class Parameter:
     kind: str = ""
 
 
-def parameters(free: Sequence[Site]) -> list[Parameter]:
+def parameters(free: Sequence[Site]) -> list[StanParameter]:
     """In an order in which each bound mentions only earlier parameters."""
     by_variable: dict[str, list[Site]] = {}
     for site in free:
@@ -70,7 +70,7 @@ def _check(site: Site) -> None:
         site.refuse(f"the bounds of {site.subject} cannot be declared")
 
 
-def _of_variable(sites: Sequence[Site]) -> Iterator[Parameter]:
+def _of_variable(sites: Sequence[Site]) -> Iterator[StanParameter]:
     first = sites[0]
     symbols, name = first.symbols, first.subject
     variable, kind = symbols.variables[name], _kind(first)
@@ -89,7 +89,7 @@ def _of_variable(sites: Sequence[Site]) -> Iterator[Parameter]:
     sizes, own = symbols.sizes(name), symbols.names[name]
     declared = f"{kind}[{sizes[0]}]" if kind else real_type(sizes, _limits(first))
     every = np.arange(variable.size).reshape(variable.shape)
-    yield Parameter(own, name, every, first.line(f"{declared} {own};"), kind=kind)
+    yield StanParameter(own, name, every, first.line(f"{declared} {own};"), kind=kind)
 
 
 def _limits(site: Site) -> str:
@@ -113,7 +113,7 @@ def _without_locals(site: Site, end: Expr) -> Expr:
     return map_children(end, lambda child: _without_locals(site, child))
 
 
-def _piece(site: Site) -> Parameter:
+def _piece(site: Site) -> StanParameter:
     symbols, target = site.symbols, _statement(site).target
     name, shape = symbols.names.fresh(f"{target.name}_free"), symbols.variables[target.name].shape
     printer = Printer(site, hoisting=False)
@@ -122,7 +122,7 @@ def _piece(site: Site) -> Parameter:
     if scalar and not site.counters:
         copy = site.line(printer.assignment(target, Code(name)))
         declaration = site.line(f"real{_limits(site)} {name};")
-        return Parameter(name, target.name, cells[0], declaration, [copy])
+        return StanParameter(name, target.name, cells[0], declaration, [copy])
     one_each = len(cells) == len(site.scope)
     count = site.count if one_each else symbols.add(f"{name}_size", len(cells), whole=True)
     declaration = site.line(f"vector{_limits(site)}[{count}] {name};")
@@ -132,20 +132,19 @@ def _piece(site: Site) -> Parameter:
     match site.statement.loops, target.indices:
         case [loop], [index] if expression_text(index) == loop.counter:
             outer = Printer(site.within(0), hoisting=False)
-            over = loop.over
-            where = outer.span(over) if isinstance(over, Span) else outer.integers(over)
+            where = outer.values_of_loop(loop.over)
             copies = [*outer.before[0], site.line(f"{own}[{where}] = {name};")]
-            return Parameter(name, target.name, cells, declaration, copies)
+            return StanParameter(name, target.name, cells, declaration, copies)
     positions = np.stack(np.unravel_index(cells, shape or (1,)), axis=1) + 1
     table = symbols.add(f"{name}_at", positions, whole=True, sizes=[count, str(len(shape) or 1)])
     row = symbols.names.counter("cell")
     indices = ", ".join(f"{table}[{row}, {axis + 1}]" for axis in range(len(shape)))
     copy = site.line(f"{own}[{indices}] = {name}[{row}];")
     loop_line = site.line(f"for ({row} in 1:{count})", copy)
-    return Parameter(name, target.name, cells, declaration, [loop_line])
+    return StanParameter(name, target.name, cells, declaration, [loop_line])
 
 
-def _constrained_piece(site: Site) -> Parameter:
+def _constrained_piece(site: Site) -> StanParameter:
     """Simplexes or covariance matrices of one size, which are taken in the order of the loops."""
     symbols, target, kind = site.symbols, _statement(site).target, _kind(site)
     groups = site.cells(target)
@@ -163,4 +162,4 @@ def _constrained_piece(site: Site) -> Parameter:
     copies = printer.looped([site.line(f"{taken} += 1;"), site.line(copy)])
     declaration = site.line(f"{array_of(f'{kind}[{size}]', [count])} {name};")
     assembly = [site.line(f"int {taken} = 0;"), *copies]
-    return Parameter(name, target.name, cells, declaration, assembly, kind)
+    return StanParameter(name, target.name, cells, declaration, assembly, kind)

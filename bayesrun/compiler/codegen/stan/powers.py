@@ -1,4 +1,7 @@
-"""Cancelling what JAGS's parameterisations and Stan's undo in each other."""
+"""Cancel the powers by which JAGS's parameters and Stan's differ.
+
+tau <- 1 / sigma^2;  y ~ dnorm(mu, tau)      ->      y ~ normal(mu, sigma)
+"""
 
 from bayesrun.compiler.analysis.value_ranges import ValueRanges
 from bayesrun.language.spec.expressions import Call, Expr, Number, call, map_children

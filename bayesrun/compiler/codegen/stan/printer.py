@@ -136,6 +136,10 @@ class Printer:
         assert span.first and span.last
         return ":".join(self.integer(end).operand() for end in (span.first, span.last))
 
+    def values_of_loop(self, over: Expr) -> str:
+        """What a loop runs over, which serves as an index too."""
+        return self.span(over) if isinstance(over, Span) else self.integers(over)
+
     def local(self, hint: str, code: Code) -> Code:
         """The value under a name, so that it is computed once."""
         if code.text.isidentifier() or code.text.isdigit():
@@ -168,8 +172,7 @@ class Printer:
         headers, statement = [], self.site.statement
         for depth, loop in enumerate(statement.loops):
             outer = Printer(self.site.within(depth), hoisting=False)
-            over = loop.over
-            text = outer.span(over) if isinstance(over, Span) else outer.integers(over)
+            text = outer.values_of_loop(loop.over)
             self.before[depth] += outer.before[-1]
             headers.append(f"for ({self.symbols.names[loop.counter]} in {text})")
         return headers
@@ -416,10 +419,8 @@ class Printer:
         tests = " || ".join(self.test(test) for test in impossible)
         with self.lazily(bool(tests)):
             listed = self.arguments(law, spelled)
-            text = (
-                f"{spelled.function}_{densities.suffix(law)}({self.outcome(value, law)} | {listed})"
-            )
-            text = text.replace(" | )", ")")
+            function = f"{spelled.function}_{densities.suffix(law)}"
+            text = f"{function}({self.outcome(value, law)} | {listed})".replace(" | )", ")")
             if law.truncated:
                 text = f"({text} - {self.at(log_mass(law), 0).operand()})"
         return Code(f"({tests} ? negative_infinity() : {text})" if tests else text)

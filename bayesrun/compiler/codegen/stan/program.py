@@ -12,13 +12,13 @@ from bayesrun.compiler.analysis.variables import Role
 from bayesrun.compiler.codegen.stan import recursion, statements
 from bayesrun.compiler.codegen.stan.code import Line
 from bayesrun.compiler.codegen.stan.inlining import inlined, needed_for
-from bayesrun.compiler.codegen.stan.parameters import Parameter, parameters
+from bayesrun.compiler.codegen.stan.parameters import StanParameter, parameters
 from bayesrun.compiler.codegen.stan.reporting import with_report
 from bayesrun.compiler.codegen.stan.site import Site
 from bayesrun.compiler.codegen.stan.softmax import LogWeights
 from bayesrun.compiler.codegen.stan.symbols import Symbols, words_in
 from bayesrun.compiler.codegen.stan.vectorised import fastest
-from bayesrun.compiler.codegen.template import fill_template
+from bayesrun.compiler.codegen.text import fill_template
 from bayesrun.engines.job import Program
 from bayesrun.errors import ModelError, Place
 from bayesrun.language.catalog import stan_functions
@@ -29,7 +29,7 @@ from bayesrun.language.spec.statements import Deterministic, Loop, Statement
 @dataclass(frozen=True, eq=False)
 class StanProgram:
     program: Program
-    parameters: Sequence[Parameter]
+    parameters: Sequence[StanParameter]
 
     def inits(self, values: Mapping[str, Array]) -> dict[str, Array]:
         """One chain's flat cells as Stan's parameters. What is not given is left to Stan."""
@@ -98,7 +98,7 @@ def _program(model: BoundModel, shown: Sequence[str]) -> StanProgram:
 
 
 def _model_block(
-    symbols: Symbols, declared: list[Parameter], derived: list[Site], densities: list[Site]
+    symbols: Symbols, declared: list[StanParameter], derived: list[Site], densities: list[Site]
 ) -> list[Line]:
     logs = LogWeights(derived)
     terms = [logs.applied(term) for site in densities for term in statements.terms(site)]
@@ -110,7 +110,7 @@ def _model_block(
 
 
 def _report_block(
-    symbols: Symbols, declared: list[Parameter], derived: list[Site], shown: Sequence[str]
+    symbols: Symbols, declared: list[StanParameter], derived: list[Site], shown: Sequence[str]
 ) -> list[Line]:
     outputs = _locals(symbols, declared, {symbols.names[name] for name in shown})
     if not outputs:
@@ -121,7 +121,7 @@ def _report_block(
     return [*(_local(symbols, name) for name in outputs), Line("", body=[*body, *lines])]
 
 
-def _locals(symbols: Symbols, declared: Sequence[Parameter], words: set[str]) -> list[str]:
+def _locals(symbols: Symbols, declared: Sequence[StanParameter], words: set[str]) -> list[str]:
     """Those of the words that are unknown variables, but not parameters."""
     whole = {parameter.variable for parameter in declared if not parameter.assembly}
     unknown = (name for name in symbols.variables if name in symbols.unknown)
@@ -136,7 +136,7 @@ def _local(symbols: Symbols, name: str) -> Line:
     return Line(f"{symbols.type_of(name)} {symbols.names[name]}{start};")
 
 
-def _assembly(declared: Sequence[Parameter], names: Sequence[str]) -> list[Line]:
+def _assembly(declared: Sequence[StanParameter], names: Sequence[str]) -> list[Line]:
     return [line for piece in declared if piece.variable in names for line in piece.assembly]
 
 

@@ -7,7 +7,7 @@ import numpy as np
 from bayesrun.compiler.analysis.bound import BoundModel, bind
 from bayesrun.compiler.analysis.order import components
 from bayesrun.compiler.analysis.variables import Role
-from bayesrun.compiler.codegen.stan.symbols import expressions_of
+from bayesrun.compiler.codegen.text import expressions_of
 from bayesrun.language.catalog import FUNCTIONS
 from bayesrun.language.spec.expressions import Call
 from bayesrun.language.spec.statements import Definition, Deterministic, names_read

@@ -14,7 +14,7 @@ from bayesrun.compiler.analysis.value_ranges import ValueRanges
 from bayesrun.compiler.analysis.variables import Role, State
 from bayesrun.compiler.codegen.stan.code import Line
 from bayesrun.compiler.codegen.stan.symbols import Symbols
-from bayesrun.compiler.passes.lowering.refusal import refusal
+from bayesrun.compiler.passes.contract import refusal
 from bayesrun.language.catalog import FUNCTIONS
 from bayesrun.language.spec.expressions import Call, Expr, Number, Ref, Span, names_in
 from bayesrun.language.spec.statements import Statement

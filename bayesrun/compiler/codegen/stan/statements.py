@@ -8,7 +8,9 @@ from bayesrun.compiler.codegen.stan import densities
 from bayesrun.compiler.codegen.stan.code import Line
 from bayesrun.compiler.codegen.stan.printer import Printer
 from bayesrun.compiler.codegen.stan.site import Site
+from bayesrun.compiler.passes.editing import factor
 from bayesrun.compiler.passes.lowering.masses import log_mass
+from bayesrun.compiler.passes.table import log_density_of
 from bayesrun.language.catalog import DISTRIBUTIONS
 from bayesrun.language.spec.expressions import Call, Expr, Law, LogDensity, call
 from bayesrun.language.spec.statements import Deterministic, Factor, Stochastic
@@ -17,17 +19,11 @@ from bayesrun.language.spec.statements import Deterministic, Factor, Stochastic
 def terms(site: Site) -> Iterator[Site]:
     """A `~` or a factor as factors, none of them a sum, a constant or a truncated density."""
     statement = site.statement
-    if isinstance(statement, Stochastic):
-        if DISTRIBUTIONS[statement.law.name].observable:
-            site.refuse(
-                f"{statement.law.name} is a hard constraint here, and not a bound on one parameter"
-            )
-        whole: Expr = LogDensity(statement.target, statement.law)
-    else:
-        whole = statement.value
-    for term in _addends(site, whole):
+    if isinstance(statement, Stochastic) and DISTRIBUTIONS[name := statement.law.name].observable:
+        site.refuse(f"{name} is a hard constraint here, and not a bound on one parameter")
+    for term in _addends(site, log_density_of(statement)):
         if not site.is_settled(term):
-            yield site.with_statement(Factor(term, loops=statement.loops, place=statement.place))
+            yield site.with_statement(factor(statement, term))
 
 
 def _addends(site: Site, expr: Expr) -> Iterator[Expr]:

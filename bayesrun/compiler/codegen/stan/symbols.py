@@ -13,9 +13,10 @@ from bayesrun.compiler.analysis.value_ranges import ValueRanges
 from bayesrun.compiler.analysis.variables import Role, Variable
 from bayesrun.compiler.codegen.stan.code import Line, array_of, real_type
 from bayesrun.compiler.codegen.stan.names import Names
+from bayesrun.compiler.codegen.text import expressions_of
 from bayesrun.language.catalog import DISTRIBUTIONS
-from bayesrun.language.spec.expressions import Call, Expr, Law, LogDensity, Number, Ref, Span, walk
-from bayesrun.language.spec.statements import Factor, Loop, Statement, Stochastic
+from bayesrun.language.spec.expressions import Call, Expr, Law, LogDensity, Number, Ref, Span
+from bayesrun.language.spec.statements import Loop, Statement, Stochastic
 
 _WORD = re.compile(r"\b[A-Za-z]\w*")
 
@@ -133,11 +134,6 @@ def fits_integers(values: Array) -> bool:
 
 def words_in(lines: Sequence[Line]) -> set[str]:
     return {word for line in lines for word in (*_WORD.findall(line.text), *words_in(line.body))}
-
-
-def expressions_of(statement: Statement) -> Iterator[Expr]:
-    target = () if isinstance(statement, Factor) else (statement.target,)
-    return walk(*target, *statement.inputs, *(loop.over for loop in statement.loops))
 
 
 def _counts(statement: Statement) -> Iterator[Expr]:

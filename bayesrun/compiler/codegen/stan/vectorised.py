@@ -1,18 +1,17 @@
 """Statements without their loops, where Stan has a form for all the rows at once."""
 
-from dataclasses import replace
-
 import numpy as np
 
+from bayesrun.compiler.analysis.algebra import added, expand
 from bayesrun.compiler.codegen.stan import densities, statements
 from bayesrun.compiler.codegen.stan.code import PRODUCT, Line
 from bayesrun.compiler.codegen.stan.columns import Columns
-from bayesrun.compiler.codegen.stan.linear import design
+from bayesrun.compiler.codegen.stan.functions import joined
 from bayesrun.compiler.codegen.stan.site import Site
-from bayesrun.compiler.codegen.stan.symbols import fits_integers
 from bayesrun.language.catalog import DISTRIBUTIONS
-from bayesrun.language.spec.expressions import Call, Expr, Law, LogDensity, Number, Ref, call
+from bayesrun.language.spec.expressions import Call, Expr, Law, LogDensity, Ref, call, walk
 from bayesrun.language.spec.statements import Deterministic, Factor
+from bayesrun.language.spec.text import expression_text
 
 # Each form, and where the linear predictor is among the plain form's arguments.
 _GLMS = {
@@ -26,6 +25,7 @@ _TINY = 1e-300
 
 
 def fastest(site: Site) -> list[Line]:
+    """A derived statement or a factor as one line for all its rows, or else as loops."""
     if site.counters:
         columns, statement = Columns(site), site.statement
         if isinstance(statement, Deterministic):
@@ -59,10 +59,6 @@ def _term(columns: Columns, term: Expr) -> str | None:
     match term:
         case LogDensity(value, law):
             return _tilde(columns, value, law)
-        case Call("*", (weight, LogDensity(value, law))) if pooled := _pooled(
-            site, weight, value, law
-        ):
-            return _tilde(columns, *pooled)
         case Call("neg", (Call() as tail,)) if total := _tails(columns, tail):
             return f"target += -{total};"
         case Call() if total := _tails(columns, term):
@@ -75,28 +71,12 @@ def _term(columns: Columns, term: Expr) -> str | None:
     return f"target += sum({columns.value(term).text});"
 
 
-def _pooled(site: Site, weight: Expr, y: Expr, law: Law) -> tuple[Expr, Law] | None:
-    """Several equal counts as one, which changes the density only by a constant."""
-    if law.name not in ("dbern", "dbin", "dpois") or law.truncated or site.rank(weight):
-        return None
-    if not all(map(site.is_settled, (weight, y, *law.args[1:]))) or not site.is_positive(weight):
-        return None
-    trials = law.args[1] if law.name == "dbin" else Number(1)
-    if not all(fits_integers(site.values(e)) for e in (y, weight, weight * y, weight * trials)):
-        return None
-    if law.name == "dpois":
-        return weight * y, replace(law, args=(weight * law.args[0],))
-    return weight * y, Law("dbin", (law.args[0], weight * trials))
-
-
 def _tilde(columns: Columns, value: Expr, law: Law) -> str | None:
     site, row = columns.site, DISTRIBUTIONS[law.name]
     if row.observable or (row.discrete and not site.is_settled(value)):
         return None
     if not densities.is_countable(site, value, law):
         return None
-    if law.name == "dcat":
-        return _tallied(columns, value, law.args[0])
     spelled = densities.stan_law(site, law)
     if spelled.function.startswith("multi_"):
         return _stacked(columns, value, law, spelled)
@@ -108,8 +88,7 @@ def _tilde(columns: Columns, value: Expr, law: Law) -> str | None:
         spelled = call("poisson", spelled.args[0] + call("==", value, 0) * _TINY)
     if spelled.function in _GLMS and site.counters_in(value):
         form, position = _GLMS[spelled.function]
-        if found := design(columns, spelled.args[position]):
-            linear = f"{found.matrix}, {found.intercept}, {found.coefficients}"
+        if linear := _design(columns, spelled.args[position]):
             listed = _arguments(columns, spelled, {position: linear})
             return densities.added(site, law, left, form, listed)
     return densities.added(site, law, left, spelled.function, _arguments(columns, spelled, {}))
@@ -156,19 +135,6 @@ def _tails(columns: Columns, tail: Call) -> str | None:
     return f"{function}({_outcomes(columns, point, law)} | {_arguments(columns, spelled, {})})"
 
 
-def _tallied(columns: Columns, value: Expr, weights: Expr) -> str | None:
-    """Choices under the same weights matter only through how often each was made."""
-    site = columns.site
-    if site.counters_in(weights) or site.rank(weights) != 1:
-        return None
-    size, chosen = site.shapes(weights)[0][0][0], site.values(value).astype(int)
-    if chosen.min() < 1 or chosen.max() > size:
-        return None
-    tally = np.bincount(chosen - 1, minlength=size)
-    name = site.symbols.add(f"{site.subject}_tally", tally, whole=True)
-    return f"{name} ~ jags_multi({columns.once.at(weights, 1).text}, {site.count});"
-
-
 def _stacked(columns: Columns, value: Expr, law: Law, spelled: Call) -> str | None:
     """An array of vectors lets Stan factorise their shared matrix once."""
     site, mean = columns.site, law.args[0]
@@ -188,3 +154,30 @@ def _stacked(columns: Columns, value: Expr, law: Law, spelled: Call) -> str | No
     listed = [*(columns.once.at(k, 0).text for k in degrees), vectors(mean)]
     listed.append(columns.once.at(matrix, 2).text)
     return densities.added(site, law, vectors(value), spelled.function, ", ".join(listed))
+
+
+def _design(columns: Columns, predictor: Expr) -> str | None:
+    """A `_glm`'s matrix, intercept and coefficients. None unless a coefficient multiplies data."""
+    site = columns.site
+    if any(len(site.shapes(part)) > 1 for part in walk(predictor) if isinstance(part, Ref)):
+        return None  # a vector whose length changes by row
+    slopes, rest = [], []
+    for each in expand(site, predictor):
+        is_slope = each.factors and site.counters_in(each.known) and site.is_finite(each.known)
+        if is_slope and not site.counters_in(each.unknown):
+            slopes.append((each.known, each.unknown))
+        else:
+            rest.append(each.expr)
+    if not slopes:
+        return None
+    rest.sort(key=lambda term: bool(site.counters_in(term)))  # Scalars are added up first.
+    intercept = columns.value(added(rest))
+    coefficients = joined([columns.once.value(coefficient) for _, coefficient in slopes])
+    data = [rows for rows, _ in slopes]
+    if len(data) == 1 and site.rank(data[0]):
+        matrix = columns.matrix(data[0])
+    else:
+        values = np.column_stack([site.values(rows) for rows in data])
+        note = ", ".join(map(expression_text, data))
+        matrix = columns.add(call("c", *data), values, note, hint=f"{site.subject}_design")
+    return f"{matrix}, {intercept.text}, {coefficients.text}"

@@ -1,4 +1,4 @@
-"""Bounds for Stan, which samples well only if no parameter can cross one.
+"""Turn limits on parameters into bounds, since Stan samples well only if none can be crossed.
 
 An observation bounds the parameters that its support depends on:
 
@@ -21,18 +21,16 @@ from bayesrun.compiler.analysis.scope import Scope
 from bayesrun.compiler.analysis.terms import Read
 from bayesrun.compiler.analysis.value_ranges import support_ends
 from bayesrun.compiler.analysis.variables import Role, State
-from bayesrun.compiler.passes.contract import Context, Rewrite
+from bayesrun.compiler.passes.contract import Context, Rewrite, refusal
 from bayesrun.compiler.passes.draft import Draft
 from bayesrun.compiler.passes.lowering.constraints import (
-    Limited,
-    ends_of,
+    LimitedRows,
     fixed_limit,
-    limited,
+    limited_rows,
     tightest,
 )
 from bayesrun.compiler.passes.lowering.inequalities import Limit, Solver
 from bayesrun.compiler.passes.lowering.masses import log_mass
-from bayesrun.compiler.passes.lowering.refusal import refusal
 from bayesrun.compiler.passes.lowering.simplexes import uneven_simplexes
 from bayesrun.compiler.passes.prune import prune
 from bayesrun.compiler.passes.table import Table
@@ -58,20 +56,37 @@ type Treatment = Callable[[Block, Array], tuple[list[Statement], Array]]
 
 def lower_bounds(bound: BoundModel, context: Context) -> Rewrite | None:
     model = uneven_simplexes(bound)
-    limits = limits_from_data(model)
-    while confine(draft := Draft(model), limits):  # What it makes derived may bound others.
-        model, limits = prune(rebound(draft)), []
+    limits = _limits_from_data(model)
+    while _confine(draft := Draft(model), limits):  # What it makes derived may bound others.
+        model, limits = prune(_bind_or_refuse(draft)), []
     if model is bound:
         return None
-    changed = {block.name for block in bound.blocks_with(Role.FREE) if not _kept(block, model)}
+    changed = {b.name for b in bound.blocks_with(Role.FREE) if not model.blocks_of(b.statement)}
     return Rewrite(model, f"Kept {', '.join(sorted(changed))} within bounds by construction.")
 
 
-def _kept(block: Block, model: BoundModel) -> bool:
-    return any(block.statement is statement for statement in model.spec.statements)
+def with_limits(draft: Draft, limits: list[Limit], first: Treatment | None = None) -> BoundModel:
+    """The draft with these limits as bounds, and with any others on the same variables."""
+    names = {limit.name for limit in limits}
+    limits += [limit for limit in _limits_from_data(draft.bound) if limit.name in names]
+    implied = [each for upper in (False, True) for each in _implied(draft.bound, limits, upper)]
+    _confine(draft, [*limits, *implied], first)
+    return _bind_or_refuse(draft)
 
 
-def rebound(draft: Draft) -> BoundModel:
+def can_take(bound: BoundModel, limit: Limit, integrable: dict[str, Array] | None = None) -> bool:
+    """Whether the limit can become a bound. A count's can only if it is integrated out."""
+    for block in bound.blocks_with(Role.FREE):
+        if block.law and block.name == limit.name:
+            row, cells = block.law.distribution, np.intersect1d(block.cells, limit.cells)
+            counted = integrable is not None and integrable[block.name][cells].all()
+            jumps = row.discrete or row.observable or row.name == "dpick"
+            if len(cells) and (row.rank or (jumps and not counted)):
+                return False
+    return True
+
+
+def _bind_or_refuse(draft: Draft) -> BoundModel:
     """Bind the draft. It can fail only if the new bounds form a cycle, which Stan refuses."""
     try:
         return draft.bind()
@@ -81,7 +96,7 @@ def rebound(draft: Draft) -> BoundModel:
         raise refusal(place, "its bounds depend in turn on the value that they bound") from None
 
 
-def limits_from_data(bound: BoundModel) -> list[Limit]:
+def _limits_from_data(bound: BoundModel) -> list[Limit]:
     """The fixed limits that observations put on parameters, as `y ~ dunif(0, b)` does on `b`."""
     limits, solver = [], Solver(bound)
     for block in bound.blocks_with(Role.OBSERVED):
@@ -98,15 +113,11 @@ def limits_from_data(bound: BoundModel) -> list[Limit]:
     return [limit for limit in limits if limit.table.is_settled(limit.table.exprs[0])]
 
 
-def implied_limits(bound: BoundModel, limits: Sequence[Limit]) -> list[Limit]:
+def _implied(bound: BoundModel, limits: Sequence[Limit], upper: bool) -> Iterator[Limit]:
     """Fixed limits that follow from an order: `a < b` and `b < 1` give `a < 1`.
 
     Without it `a` could pass 1, and leave `b` no room.
     """
-    return [each for upper in (False, True) for each in _implied(bound, limits, upper)]
-
-
-def _implied(bound: BoundModel, limits: Sequence[Limit], upper: bool) -> Iterator[Limit]:
     reads = ((each, each.table.scope.term(each.table.exprs[0])) for each in limits)
     links = [
         (limit, read.name, np.broadcast_to(read.cells.ravel(), len(limit.cells)))
@@ -122,7 +133,7 @@ def _implied(bound: BoundModel, limits: Sequence[Limit], upper: bool) -> Iterato
             end = sign * block.law.evaluate(state).support[upper]
             np.fmin.at(own[block.name], block.cells, end.ravel())
     for limit in (limit for limit in limits if limit.upper == upper):
-        end = sign * limit.table.scope.term(limit.table.exprs[0]).evaluate(state)
+        end = sign * limit.table.known_values(limit.table.exprs[0])
         np.fmin.at(own[limit.name], limit.cells, end.ravel())
     ends, changed = {name: values.copy() for name, values in own.items()}, True
     while changed:
@@ -147,26 +158,24 @@ def _densities(block: Block) -> Iterator[tuple[Expr, Law]]:
                 yield value, law
 
 
-def confine(draft: Draft, limits: Sequence[Limit], first: Treatment | None = None) -> bool:
+def _confine(draft: Draft, limits: Sequence[Limit], first: Treatment | None = None) -> bool:
     """Rewrite the free rows that have limits or awkward bounds, and say if there were any."""
     bound, changed = draft.bound, False
     for statement in bound.spec.statements:
         blocks = [block for block in bound.blocks_of(statement) if block.role == Role.FREE]
         made: list[Statement] = []
-        untouched = []
+        untouched = {}
         for block in blocks:
             rows = _rows_to_confine(block, limits, awkward=first is None)
-            if not rows.all():
-                untouched.append(block.scope.take(np.flatnonzero(~rows)))
+            untouched[block] = ~rows
             if first and rows.any():
                 treated, rows = first(block, rows)
                 made += treated
             if rows.any():
-                groups = limited(draft, block, np.flatnonzero(rows), limits)
+                groups = limited_rows(draft, block, np.flatnonzero(rows), limits)
                 made += [new for group in groups for new in _confined(draft, block, group, limits)]
         if made:
-            if untouched:
-                made.append(draft.restricted(statement, untouched, f"{blocks[0].name}_unbounded"))
+            made += draft.where(statement, untouched, f"{blocks[0].name}_unbounded")
             draft.swap(statement, *made)
             changed = True
     return changed
@@ -186,14 +195,14 @@ def _rows_to_confine(block: Block, limits: Sequence[Limit], awkward: bool) -> Ar
 
 
 def _confined(
-    draft: Draft, block: Block, rows: Limited, limits: Sequence[Limit]
+    draft: Draft, block: Block, rows: LimitedRows, limits: Sequence[Limit]
 ) -> Iterator[Statement]:
     assert block.law
     loops, place = rows.loops, block.statement.place
     if _is_plain_prior(block, limits):
         yield from truncated(block, rows)
         return
-    lower, upper = ends_of(rows)
+    lower, upper = tightest(*support_ends(rows.law_within()))
     raw = Ref(draft.fresh(f"{block.name}_raw"), tuple(Ref(loop.counter) for loop in rows.loops))
     if lower and upper:
         law, value = Law("dunif", (Number(0), Number(1))), lower + (upper - lower) * raw
@@ -217,7 +226,7 @@ def _is_plain_prior(block: Block, limits: Sequence[Limit]) -> bool:
     return settled and not block.reads and block.law.distribution.log_cdf is not None
 
 
-def truncated(block: Block, rows: Limited) -> Iterator[Statement]:
+def truncated(block: Block, rows: LimitedRows) -> Iterator[Statement]:
     """The law truncated to the limits, and a factor that undoes the renormalising."""
     place, within = block.statement.place, rows.law_within()
     share = log_mass(within) - log_mass(rows.law) if rows.law.truncated else log_mass(within)

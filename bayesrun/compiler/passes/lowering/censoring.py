@@ -1,12 +1,18 @@
-"""Censoring (`dinterval`) and rounding (`dround`) for Stan, which cannot sample against a wall.
+"""Turn censoring, rounding and inequalities into probabilities or bounds.
 
-A censored value that nothing else reads is integrated out, and drawn afterwards:
+As written each is a wall in the density, which Stan's trajectories hit and report as divergences.
+A censored or rounded value that nothing else reads is integrated out, and drawn afterwards:
 
     t[i] ~ dexp(r)                       t[i] ~ dexp(r) T(c[i], )     # not sampled by Stan
     over[i] ~ dinterval(t[i], c[i])  ->  target += log P(t[i] > c[i])
 
-Any other gets the limits as bounds, without renormalising (see `bounds.py`). A record that gives
-no limit on a single unknown is left as it is.
+Any other gets the limits as bounds, without renormalising (see `bounds.py`). So does the subject of
+a ones trick:
+
+    b ~ dnorm(0, 1)                      raw ~ dflat();  b <- a + exp(raw)
+    one ~ dbern(step(b - a))         ->  target += log density of b + raw
+
+A statement that gives no limit on a single unknown is left as it is.
 """
 
 from collections.abc import Iterator
@@ -17,85 +23,67 @@ import numpy as np
 from bayesrun.arrays import Array
 from bayesrun.compiler.analysis.blocks import Block
 from bayesrun.compiler.analysis.bound import BoundModel
-from bayesrun.compiler.analysis.censoring import find_censored
+from bayesrun.compiler.analysis.censoring import find_censored, is_record, record_ends
 from bayesrun.compiler.analysis.dependence import upstream_totals
 from bayesrun.compiler.analysis.terms import Fixed, Read
+from bayesrun.compiler.analysis.value_ranges import ValueRanges
 from bayesrun.compiler.analysis.variables import Role
 from bayesrun.compiler.passes.contract import Context, Rewrite
 from bayesrun.compiler.passes.draft import Draft
-from bayesrun.compiler.passes.lowering.bounds import (
-    confine,
-    implied_limits,
-    limits_from_data,
-    rebound,
-    truncated,
-)
-from bayesrun.compiler.passes.lowering.constraints import limited
+from bayesrun.compiler.passes.editing import derived, factor, flat_prior
+from bayesrun.compiler.passes.inline import Inliner
+from bayesrun.compiler.passes.lowering.bounds import can_take, truncated, with_limits
+from bayesrun.compiler.passes.lowering.constraints import limited_rows
 from bayesrun.compiler.passes.lowering.inequalities import Limit, Solver, known_rows
 from bayesrun.compiler.passes.lowering.masses import floor
-from bayesrun.compiler.passes.lowering.simplexes import flat_cells
+from bayesrun.compiler.passes.lowering.truncation import drop_infinite_bounds
 from bayesrun.compiler.passes.prune import prune
-from bayesrun.compiler.passes.table import Table
-from bayesrun.language.spec.expressions import Call, Expr, LogDensity, Ref, call, names_in
-from bayesrun.language.spec.statements import (
-    Deterministic,
-    Factor,
-    Statement,
-    Stochastic,
-    names_read,
-)
-
-_CENSORING = ("dinterval", "dround")
+from bayesrun.compiler.passes.table import Table, log_density_of
+from bayesrun.errors import ModelError
+from bayesrun.language.spec.expressions import Call, Expr, Number, Ref, call, names_in
+from bayesrun.language.spec.statements import Factor, Statement, Stochastic, names_read
 
 
 def lower_censoring(bound: BoundModel, context: Context) -> Rewrite | None:
-    if not any(map(_censors, bound.spec.statements)):
+    if not any(map(is_record, bound.spec.statements)):
         return None
-    model = _with_scalar_subjects(bound)
+    finite = drop_infinite_bounds(bound, context)
+    model = _with_scalar_subjects(finite.model if finite else bound)
     draft, integrable = Draft(model), _integrable_cells(model)
     limits: list[Limit] = []
-    for statement in filter(_censors, model.spec.statements):
+    for statement in filter(is_record, model.spec.statements):
         limits += _lowered(draft, statement, integrable)
     if draft.statements == list(bound.spec.statements):
         return None
-    names = list(dict.fromkeys(limit.name for limit in limits))
-    limits += [limit for limit in limits_from_data(model) if limit.name in names]
 
     def integrate(block: Block, rows: Array) -> tuple[list[Statement], Array]:
         alone = rows & integrable[block.name][block.cells.ravel()]
         return list(_integrated(draft, block, np.flatnonzero(alone), limits)), rows & ~alone
 
-    confine(draft, [*limits, *implied_limits(model, limits)], integrate)
-    subjects = ", ".join(names) or "the data"
-    return Rewrite(rebound(draft), f"Turned the limits on {subjects} into probabilities or bounds.")
-
-
-def _censors(statement: Statement) -> bool:
-    return isinstance(statement, Stochastic) and statement.law.name in _CENSORING
+    subjects = ", ".join(dict.fromkeys(limit.name for limit in limits)) or "the data"
+    note = f"Turned the limits on {subjects} into probabilities or bounds."
+    return Rewrite(with_limits(draft, limits, integrate), note)
 
 
 def _with_scalar_subjects(bound: BoundModel) -> BoundModel:
     """A censored multivariate normal or t as flat cells and a factor, so each can have bounds."""
-    draft, censors = Draft(bound), filter(_censors, bound.spec.statements)
+    draft, censors = Draft(bound), filter(is_record, bound.spec.statements)
     censored = {name for statement in censors for name in names_read(statement)}
     for statement in bound.spec.statements:
         blocks = [block for block in bound.blocks_of(statement) if block.role == Role.FREE]
         if not blocks or blocks[0].name not in censored or not isinstance(statement, Stochastic):
             continue
         if statement.law.name in ("dmnorm", "dmnorm.vcov", "dmt"):
-            flat = flat_cells(draft, statement, [block.cells for block in blocks])
-            density = LogDensity(statement.target, statement.law)
-            draft.swap(
-                statement, flat, Factor(density, loops=statement.loops, place=statement.place)
-            )
-    return bound if draft.statements == list(bound.spec.statements) else prune(draft.bind())
+            flat = flat_prior(draft, statement, [block.cells for block in blocks])
+            draft.swap(statement, flat, factor(statement, log_density_of(statement)))
+    return prune(draft.bind()) if draft.changed else bound
 
 
 def _integrable_cells(bound: BoundModel) -> dict[str, Array]:
     """Masks of the cells to integrate out: only their record reads them, and they have a cdf."""
     readers = upstream_totals(bound, {b: np.ones(len(b)) for b in bound.blocks}, through=[])
     integrable = {name: np.zeros(variable.size, bool) for name, variable in bound.variables.items()}
-    records = [block for block in bound.blocks_with(Role.OBSERVED) if _censors(block.statement)]
+    records = [block for block in bound.blocks_with(Role.OBSERVED) if is_record(block.statement)]
     for each in find_censored(bound, records)[0]:
         hidden = each.hidden
         if hidden.law and hidden.law.distribution.log_cdf:
@@ -110,8 +98,7 @@ def _lowered(draft: Draft, statement: Statement, integrable: dict[str, Array]) -
     blocks = bound.blocks_of(statement)
     if blocks[0].role == Role.FREE:
         draft.keep_shape(statement.target.name)
-        value = Call(law.name, law.args)
-        exact = Deterministic(statement.target, value, loops=statement.loops, place=statement.place)
+        exact = derived(statement, statement.target, Call(law.name, law.args))
         draft.swap(statement, exact, *_rising(statement, blocks))
         return []
     solver, pairs = Solver(bound), (pair for block in blocks for pair in _inequalities(block))
@@ -124,37 +111,15 @@ def _lowered(draft: Draft, statement: Statement, integrable: dict[str, Array]) -
     return limits
 
 
-def can_take(bound: BoundModel, limit: Limit, integrable: dict[str, Array] | None = None) -> bool:
-    """Whether the limit can become a bound. A count's can only if it is integrated out."""
-    for block in bound.blocks_with(Role.FREE):
-        if block.law and block.name == limit.name:
-            row, cells = block.law.distribution, np.intersect1d(block.cells, limit.cells)
-            counted = integrable is not None and integrable[block.name][cells].all()
-            jumps = row.discrete or row.observable or row.name == "dpick"
-            if len(cells) and (row.rank or (jumps and not counted)):
-                return False
-    return True
-
-
-def _inequalities(block: Block) -> Iterator[tuple[Table, bool]]:
+def _inequalities(record: Block) -> Iterator[tuple[Table, bool]]:
     """Tables of pairs `(low, high)`, and whether the censored value is the high one."""
-    statement = block.statement
-    assert isinstance(statement, Stochastic) and block.law
-    table = Table.of(block, statement.target, *statement.law.args)
-    outcome, subject, second = table.exprs
-    unsettled = ~(known_rows(table, subject) & known_rows(table, second))
-    rounded = statement.law.name == "dround"
-    for high in (True, False):
-        positions = table.values(outcome).ravel().astype(np.intp) - high
-        has_cut = rounded or (positions >= 0) & (positions < block.law.args[1].shape[0])
-        if not len(rows := np.flatnonzero(unsettled & has_cut)):
-            continue
-        if rounded:
-            part, cut = table.take(rows), outcome + (0.5 - high) * call("pow", 10, -second)
-        else:
-            part, cut = _cut(table.take(rows), second, positions[rows])
-        pair = (cut, subject) if high else (subject, cut)
-        yield part.with_exprs(*pair), high
+    for end, is_lower in zip(record_ends(record), (True, False), strict=True):
+        table = Table.of(record, record.statement.inputs[0], end.cuts)
+        settled = known_rows(table, table.exprs[0]) & known_rows(table, table.exprs[1])
+        if len(rows := np.flatnonzero(~settled & (end.positions >= 0))):
+            subject, cuts = table.exprs
+            part, cut = _cut(table.take(rows), cuts, end.positions[rows])
+            yield part.with_exprs(*((cut, subject) if is_lower else (subject, cut))), is_lower
 
 
 def _cut(table: Table, cuts: Expr, positions: Array) -> tuple[Table, Expr]:
@@ -169,11 +134,7 @@ def _cut(table: Table, cuts: Expr, positions: Array) -> tuple[Table, Expr]:
     if isinstance(term, Fixed):
         return table.with_column("cut", picked(term.value))
     if isinstance(term, Read) and not term.picks:
-        indices = []
-        for at in np.unravel_index(picked(term.cells), table.scope.variables[term.name].shape):
-            table, index = table.with_column("cut", at + 1)
-            indices.append(index)
-        return table, Ref(term.name, tuple(indices))
+        return table.with_cells(term.name, picked(term.cells))
     table, chooser = table.with_column("cut", np.eye(max(term.shape))[positions])
     return table, call("inprod", chooser, cuts)
 
@@ -192,7 +153,65 @@ def _integrated(
     draft: Draft, block: Block, rows: Array, limits: list[Limit]
 ) -> Iterator[Statement]:
     assert block.law
-    for group in limited(draft, block, rows, limits) if len(rows) else ():
+    for group in limited_rows(draft, block, rows, limits) if len(rows) else ():
         if block.law.distribution.discrete:  # A count on a cut belongs to the interval below.
             group = replace(group, lowers=[floor(end) + 1 for end in group.lowers])
         yield from truncated(block, group)
+
+
+def lower_indicators(bound: BoundModel, context: Context) -> Rewrite | None:
+    """A test that does not bound single parameters is left as it is, which is still exact."""
+    draft, limits = Draft(bound), list[Limit]()
+    for block in bound.blocks_with(Role.OBSERVED):
+        if _is_indicator(bound, block) and (found := _indicator_limits(bound, block)):
+            draft.swap(block.statement)
+            limits += found
+    if not (names := list(dict.fromkeys(limit.name for limit in limits))):
+        return None
+    note = f"Turned the constraints on {', '.join(names)} into bounds."
+    try:
+        return Rewrite(with_limits(draft, limits), note)
+    except ModelError:
+        return None
+
+
+def _is_indicator(bound: BoundModel, block: Block) -> bool:
+    statement = block.statement
+    return (
+        isinstance(statement, Stochastic)
+        and statement.law.name == "dbern"
+        and not statement.law.truncated
+        and len(bound.blocks_of(statement)) == 1
+        and bool((bound.variables[block.name].value[block.cells] == 1).all())
+        and ValueRanges(bound).is_whole(statement.law.args[0])
+    )
+
+
+def _indicator_limits(bound: BoundModel, block: Block) -> list[Limit] | None:
+    values, solver, limits = ValueRanges(bound), Solver(bound), []
+    tests = {n: v.has(Role.DERIVED) for n, v in bound.variables.items() if values.is_whole(Ref(n))}
+    for table in Inliner(bound, tests).open(Table.of(block, *block.statement.inputs)):
+        for pair in _pairs(*table.exprs):
+            if not pair or any(table.scope.term(side).shape for side in pair):
+                return None
+            if (found := solver.limits(table.with_exprs(*pair), high_first=True)) is None:
+                return None
+            limits += found
+    return limits if all(can_take(bound, limit) for limit in limits) else None
+
+
+def _pairs(test: Expr) -> Iterator[tuple[Expr, Expr] | None]:
+    """The `(low, high)` that must all rise for the test to hold, and None for any other part."""
+    match test:
+        case Call("*" | "&&", (left, right)):
+            yield from (*_pairs(left), *_pairs(right))
+        case Call("step", (Call("-", (high, low)),)) | Call(">" | ">=", (high, low)):
+            yield low, high
+        case Call("<" | "<=", (low, high)):
+            yield low, high
+        case Call("step", (high,)):
+            yield Number(0), high
+        case Call("ifelse", (Call() as inner, Number(1), Number(0))):
+            yield from _pairs(inner)
+        case _:
+            yield None

@@ -13,20 +13,18 @@ import numpy as np
 from bayesrun.arrays import Array
 from bayesrun.compiler.analysis.blocks import Block
 from bayesrun.compiler.analysis.scope import group_rows
-from bayesrun.compiler.analysis.value_ranges import support_ends
-from bayesrun.compiler.analysis.variables import State
+from bayesrun.compiler.passes.contract import refusal
 from bayesrun.compiler.passes.draft import Draft
 from bayesrun.compiler.passes.lowering.inequalities import Limit, known_rows
-from bayesrun.compiler.passes.lowering.refusal import refusal
-from bayesrun.compiler.passes.table import Table
+from bayesrun.compiler.passes.table import Table, distinct_rows, log_density_of
 from bayesrun.language.spec.expressions import Expr, Law, LogDensity, Number, Ref, call, substitute
-from bayesrun.language.spec.statements import Loop, Stochastic
+from bayesrun.language.spec.statements import Loop
 
 _MOST_UNKNOWN_LIMITS = 20  # on one cell
 
 
 @dataclass(frozen=True, eq=False)
-class Limited:
+class LimitedRows:
     """Rows of a `~` with the same kinds of limit. Their expressions run within `loops`."""
 
     loops: tuple[Loop, ...]
@@ -53,18 +51,15 @@ def tightest(lowers: Sequence[Expr], uppers: Sequence[Expr]) -> tuple[Expr | Non
     return extreme("max", lowers, -math.inf), extreme("min", uppers, math.inf)
 
 
-def limited(draft: Draft, block: Block, rows: Array, limits: Sequence[Limit]) -> Iterator[Limited]:
-    """Some rows of a scalar `~` with the limits on their cells. No end is ever infinite."""
-    statement = block.statement
-    assert isinstance(statement, Stochastic)
-    whole = Table.of(block, LogDensity(statement.target, statement.law)).take(rows)
+def limited_rows(
+    draft: Draft, block: Block, rows: Array, limits: Sequence[Limit]
+) -> Iterator[LimitedRows]:
+    """Some rows of a scalar `~` with the limits on their cells. No limit is ever infinite."""
+    whole = Table.of(block, log_density_of(block.statement)).take(rows)
     layers = list(_layers(block, [limit for limit in limits if limit.name == block.name]))
     places = [_places(block, layer)[block.cells.ravel()[rows]] for layer in layers]
-    own = [np.isinf(_known_values(whole, end)) for end in _own_ends(whole)]
-    kinds = np.unique(np.stack([*own, *(at >= 0 for at in places)]), axis=1, return_inverse=True)
-    for group in group_rows(kinds[1].ravel()):
-        table = _without_infinite_truncation(whole.take(group))
-        sides = []
+    for group in group_rows(distinct_rows((1 * (at >= 0) for at in places), len(rows))[1]):
+        table, sides = whole.take(group), []
         for layer, at in zip(layers, places, strict=True):
             if at[group[0]] >= 0:
                 table = _joined(table, layer.table.take(at[group]))
@@ -75,34 +70,7 @@ def limited(draft: Draft, block: Block, rows: Array, limits: Sequence[Limit]) ->
             [end for end, side in zip(ends, sides, strict=True) if side == upper]
             for upper in (False, True)
         )
-        yield Limited(loops, density.value, density.law, lowers, uppers)
-
-
-def _law(table: Table) -> Law:
-    density = table.exprs[0]
-    assert isinstance(density, LogDensity)
-    return density.law
-
-
-def _own_ends(table: Table) -> list[Expr]:
-    law = _law(table)
-    return [law.lower or Number(0), law.upper or Number(0)]
-
-
-def _known_values(table: Table, expr: Expr) -> Array:
-    """Each row's value, or NaN where the data do not settle it."""
-    values = table.scope.term(expr).evaluate(State(table.scope.variables))
-    return np.broadcast_to(values.ravel(), len(table))
-
-
-def _without_infinite_truncation(table: Table) -> Table:
-    law, density = _law(table), table.exprs[0]
-    assert isinstance(density, LogDensity)
-    lower, upper = (
-        None if end and np.isinf(_known_values(table, end)[0]) else end
-        for end in (law.lower, law.upper)
-    )
-    return table.with_exprs(replace(density, law=replace(law, lower=lower, upper=upper)))
+        yield LimitedRows(loops, density.value, density.law, lowers, uppers)
 
 
 def _layers(block: Block, limits: Sequence[Limit]) -> Iterator[Limit]:
@@ -112,7 +80,7 @@ def _layers(block: Block, limits: Sequence[Limit]) -> Iterator[Limit]:
         ends = np.full(size, none)
         for limit in (limit for limit in limits if limit.upper == upper):
             known = known_rows(limit.table, limit.table.exprs[0])
-            values = _known_values(limit.table, limit.table.exprs[0])
+            values = limit.table.known_values(limit.table.exprs[0])
             combine.at(ends, limit.cells[known], values[known])
             yield from _distinct(block, limit, np.flatnonzero(~known))
         if len(cells := np.flatnonzero(ends != none)):
@@ -121,8 +89,9 @@ def _layers(block: Block, limits: Sequence[Limit]) -> Iterator[Limit]:
 
 def fixed_limit(block: Block, cells: Array, upper: bool, ends: Array) -> Limit:
     """Numbers that bound some cells of the block's variable."""
-    empty = Table(replace(block.scope, counters={}, passes=cells), ())
-    table, column = empty.with_column("upper" if upper else "lower", ends)
+    table, column = Table.blank(block.scope, len(cells)).with_column(
+        "upper" if upper else "lower", ends
+    )
     return Limit(block.name, cells, upper, table.with_exprs(column))
 
 
@@ -161,8 +130,3 @@ def _installed(
         for name, values in table.columns.items()
     }
     return (), tuple(substitute(expr, singles) for expr in table.exprs)
-
-
-def ends_of(rows: Limited) -> tuple[Expr | None, Expr | None]:
-    """The tightest of the law's own ends and the limits."""
-    return tightest(*support_ends(rows.law_within()))

@@ -27,16 +27,16 @@ from bayesrun.compiler.analysis.terms import Fixed
 from bayesrun.compiler.analysis.variables import Role
 from bayesrun.compiler.passes.contract import Context, Rewrite
 from bayesrun.compiler.passes.draft import Draft
+from bayesrun.compiler.passes.editing import derived, factor, flat_prior
 from bayesrun.compiler.passes.prune import prune
 from bayesrun.compiler.targets import Target
 from bayesrun.errors import ModelError
 from bayesrun.language.catalog import DISTRIBUTIONS, internal_function
 from bayesrun.language.catalog.densities import LOG_2PI
 from bayesrun.language.catalog.spatial import neighbours
-from bayesrun.language.spec.expressions import Expr, Law, LogDensity, Number, Ref, Span, call, ref
-from bayesrun.language.spec.statements import Deterministic, Factor, Loop, Statement, Stochastic
+from bayesrun.language.spec.expressions import Expr, Law, LogDensity, Number, Ref, call
+from bayesrun.language.spec.statements import Statement, Stochastic
 
-_ONE = Number(1)
 _ZEROS_OFFSET = 1e4  # keeps the mean of the zeros trick positive
 
 
@@ -63,63 +63,57 @@ def _needs_lowering(block: Block, target: Target) -> bool:
 def _lowered(
     draft: Draft, statement: Stochastic, blocks: list[Block], context: Context
 ) -> Iterator[Statement]:
-    law, loops, place = statement.law, statement.loops, statement.place
+    law, place = statement.law, statement.place
     if window := DISTRIBUTIONS[law.name].window:
         yield replace(statement, law=Law("dunif", window(*law.args)))
-        yield Factor(LogDensity(statement.target, law) + LOG_2PI, loops=loops, place=place)
+        yield factor(statement, LogDensity(statement.target, law) + LOG_2PI)
     elif law.name == "car.normal":
         yield from _intrinsic_car(draft, statement, blocks)
     elif law.name != "dloglik":
-        yield from _added_zeros(draft, statement, blocks[0])
+        yield from _added_zeros(draft, statement, blocks)
     elif blocks[0].role == Role.FREE:
         problem = "dloglik is a term of the density, so it cannot be the prior of an unknown."
         raise ModelError(place.explain(problem, f"Give {statement.target.name} the value 0."))
     elif context.target.adds_factors:
-        yield Factor(law.args[0], loops=loops, place=place)
+        yield factor(statement, law.args[0])
     else:
-        zeros = _beside(draft, statement, "zero", 0.0)
+        zeros = _like_target(draft, statement, "zero", 0.0)
         yield replace(statement, target=zeros, law=Law("dpois", (_ZEROS_OFFSET - law.args[0],)))
 
 
-def _beside(draft: Draft, statement: Stochastic, hint: str, values: Array | float) -> Ref:
+def _like_target(draft: Draft, statement: Stochastic, hint: str, values: Array | float) -> Ref:
     """A new variable with the target's shape and indices. It is unknown where `values` is NaN."""
     target = statement.target
     shaped = np.full(draft.bound.variables[target.name].shape, values)
     return replace(target, name=draft.add_data(f"{target.name}_{hint}", shaped))
 
 
-def _some_rows(draft: Draft, statement: Stochastic, block: Block, rows: Array) -> list[Stochastic]:
-    if rows.all() or not rows.any():
-        return [statement] if rows.any() else []
-    scope = block.scope.take(np.flatnonzero(rows))
-    return [draft.restricted(statement, [scope], f"{statement.target.name}_rows")]
-
-
-def _added_zeros(draft: Draft, statement: Stochastic, block: Block) -> Iterator[Statement]:
+def _added_zeros(draft: Draft, statement: Stochastic, blocks: list[Block]) -> Iterator[Statement]:
     kind, _, name = statement.law.name.partition(".")
     p, *args = statement.law.args
     truncated = kind == "hurdle" and DISTRIBUTIONS[name].discrete
-    plain = Law(name, tuple(args), _ONE if truncated else None)
-    if block.role == Role.FREE:
-        added, value = (_beside(draft, statement, hint, np.nan) for hint in ("zero", "otherwise"))
-        draft.keep_shape(block.name)
-        yield replace(statement, target=added, law=Law("dbern", (p,)))
+    plain = Law(name, tuple(args), Number(1) if truncated else None)
+    variable, added = draft.bound.variables[statement.target.name], Law("dbern", (p,))
+    if blocks[0].role == Role.FREE:
+        zero, value = (_like_target(draft, statement, h, np.nan) for h in ("zero", "otherwise"))
+        draft.keep_shape(variable.name)
+        yield replace(statement, target=zero, law=added)
         yield replace(statement, target=value, law=plain)
-        loops, place = statement.loops, statement.place
-        yield Deterministic(statement.target, (1 - added) * value, loops=loops, place=place)
+        yield derived(statement, statement.target, (1 - zero) * value)
         return
-    variable = draft.bound.variables[block.name]
-    is_zero = _beside(draft, statement, "zero", variable.value.reshape(variable.shape) == 0)
-    zero_rows = variable.value[block.cells] == 0
-    flag = replace(statement, target=is_zero, law=Law("dbern", (p,)))
-    yield from _some_rows(draft, replace(statement, law=plain), block, ~zero_rows)
+    zero = _like_target(draft, statement, "zero", variable.value.reshape(variable.shape) == 0)
+
+    def rows(target: Ref, law: Law, *, zeros: bool) -> list[Stochastic]:
+        masks = {block: (variable.value[block.cells] == 0) == zeros for block in blocks}
+        part = draft.where(replace(statement, law=law), masks, f"{variable.name}_rows")
+        return [replace(each, target=replace(each.target, name=target.name)) for each in part]
+
+    yield from rows(statement.target, plain, zeros=False)
     if kind == "hurdle":
-        yield flag
+        yield replace(statement, target=zero, law=added)
     else:
-        either = Law("dbern", (p + (1 - p) * _chance_of_zero(plain),))
-        for law, rows in (flag.law, ~zero_rows), (either, zero_rows):
-            for part in _some_rows(draft, replace(statement, law=law), block, rows):
-                yield replace(part, target=replace(part.target, name=is_zero.name))
+        yield from rows(zero, added, zeros=False)
+        yield from rows(zero, Law("dbern", (p + (1 - p) * _chance_of_zero(plain),)), zeros=True)
 
 
 def _chance_of_zero(law: Law) -> Expr:
@@ -137,11 +131,11 @@ def _intrinsic_car(draft: Draft, prior: Stochastic, blocks: list[Block]) -> Iter
     if blocks[0].role != Role.FREE:
         problem = f"car.normal is a prior, so {name} cannot be data."
         raise ModelError(place.explain(problem, "For a field that is observed, use car.proper."))
-    raw = _beside(draft, prior, "raw", np.nan)
-    draft.keep_shape(name)
-    yield _flat_prior(draft, prior, raw.name, blocks)
+    raw = _like_target(draft, prior, "raw", np.nan)
+    flat = flat_prior(draft, prior, [block.cells for block in blocks])
+    yield replace(flat, target=replace(flat.target, name=raw.name))
     for statement, vectors in _by_graph(draft, prior, blocks):
-        graph, loops, precision = neighbours(*vectors), statement.loops, statement.law.args[3]
+        graph, precision = neighbours(*vectors), statement.law.args[3]
         first, second, weights = graph.edges
         tables = {"first": first + 1, "second": second + 1, "weights": weights}
         tables |= {"component": graph.component + 1, "sizes": graph.sizes}
@@ -149,20 +143,8 @@ def _intrinsic_car(draft: Draft, prior: Stochastic, blocks: list[Block]) -> Iter
         own = replace(statement.target, name=raw.name)
         field = call("icar_centred", own, *data[3:]) * precision**-0.5
         constant = Ref(draft.add_data("log_constant", graph.log_determinant - graph.size * LOG_2PI))
-        yield Deterministic(statement.target, field, loops=loops, place=place)
-        yield Factor(call("icar_kernel", own, 1, *data) + constant / 2, loops=loops, place=place)
-
-
-def _flat_prior(draft: Draft, like: Stochastic, name: str, blocks: list[Block]) -> Stochastic:
-    """A flat prior on each cell of the variable `name` that the blocks define in theirs."""
-    shape, cell = draft.data[name].shape, Ref(draft.fresh("cell"))
-    cells = np.sort(np.concatenate([block.cells for block in blocks], axis=None))
-    indices: tuple[Expr, ...] = (cell,)
-    if shape != cells.shape:
-        positions = np.unravel_index(cells, shape)
-        indices = tuple(ref(draft.add_data(f"{name}_index", at + 1), cell) for at in positions)
-    loop = Loop(cell.name, Span(_ONE, Ref(draft.add_data(f"{name}_cells", len(cells)))))
-    return Stochastic(Ref(name, indices), Law("dflat", ()), loops=(loop,), place=like.place)
+        yield derived(statement, statement.target, field)
+        yield factor(statement, call("icar_kernel", own, 1, *data) + constant / 2)
 
 
 def _by_graph(
@@ -175,9 +157,8 @@ def _by_graph(
             yield prior, [table[0] for table in tables]
             continue
         for row in range(len(block)):
-            alone = draft.restricted(
-                prior, [block.scope.take(np.array([row]))], f"{block.name}_row"
-            )
+            scope = block.scope.take(np.array([row]))
+            alone = draft.restricted(prior, [scope], f"{block.name}_row")
             yield alone, [table[row % len(table)] for table in tables]
 
 

@@ -15,7 +15,7 @@ from bayesrun.compiler.analysis.bound import BoundModel
 from bayesrun.compiler.analysis.variables import Role
 from bayesrun.compiler.passes.contract import Context, Rewrite
 from bayesrun.compiler.passes.draft import Draft
-from bayesrun.compiler.passes.lowering.simplexes import flat_cells
+from bayesrun.compiler.passes.editing import flat_prior
 from bayesrun.language.spec.statements import Stochastic
 
 
@@ -37,5 +37,5 @@ def augment_partial_rows(bound: BoundModel, context: Context) -> Rewrite | None:
         mean, *others = partial.law.args
         law = replace(partial.law, args=(mean - partial.target, *others))
         density = replace(partial, target=replace(partial.target, name=zeros), law=law)
-        draft.swap(statement, *whole_rows, flat_cells(draft, statement, missing), density)
+        draft.swap(statement, *whole_rows, flat_prior(draft, statement, missing), density)
     return Rewrite(draft.bind(), f"Sampled the missing parts of rows of {', '.join(names)}.")

@@ -1,4 +1,4 @@
-"""Dirichlet vectors that Stan's `simplex` cannot hold: ragged ones, and those with fixed zeros.
+"""Lower Dirichlet vectors that Stan's `simplex` cannot hold: ragged ones, and those with zeros.
 
 Each becomes a vector of independent gamma variables, divided by its sum:
 
@@ -6,7 +6,6 @@ Each becomes a vector of independent gamma variables, divided by its sum:
                                             p[i, 1:k[i]] <- w[i, 1:k[i]] / sum(w[i, 1:k[i]])
 """
 
-from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -17,13 +16,14 @@ from bayesrun.compiler.analysis.bound import BoundModel
 from bayesrun.compiler.analysis.variables import Role, State
 from bayesrun.compiler.numeric.evaluate import derive_needed
 from bayesrun.compiler.passes.draft import Draft
+from bayesrun.compiler.passes.editing import derived, each_cell
 from bayesrun.compiler.passes.prune import prune
-from bayesrun.language.spec.expressions import Expr, Law, Number, Ref, Span, call, ref
-from bayesrun.language.spec.statements import Deterministic, Loop, Stochastic
+from bayesrun.language.spec.expressions import Law, Number, Ref, call
+from bayesrun.language.spec.statements import Stochastic
 
 
 def uneven_simplexes(bound: BoundModel) -> BoundModel:
-    draft, changed = Draft(bound), False
+    draft = Draft(bound)
     for statement in bound.spec.statements:
         blocks = [block for block in bound.blocks_of(statement) if block.role == Role.FREE]
         if blocks and isinstance(statement, Stochastic) and statement.law.name == "ddirch":
@@ -31,8 +31,7 @@ def uneven_simplexes(bound: BoundModel) -> BoundModel:
             if len(zeros) or len({block.cells.shape[1:] for block in blocks}) > 1:
                 cells = np.concatenate([block.cells for block in blocks], axis=None)
                 _as_gammas(draft, statement, np.setdiff1d(cells, zeros), zeros)
-                changed = True
-    return prune(draft.bind()) if changed else bound
+    return prune(draft.bind()) if draft.changed else bound
 
 
 def _fixed_zeros(bound: BoundModel, block: Block) -> Array:
@@ -54,29 +53,7 @@ def _as_gammas(draft: Draft, statement: Stochastic, cells: Array, zeros: Array) 
     weights, gamma = replace(target, name=weight), (Ref(concentration, indices), Number(1))
     draft.swap(
         statement,
-        Deterministic(
-            replace(target, name=concentration),
-            statement.law.args[0],
-            loops=statement.loops,
-            place=place,
-        ),
+        derived(statement, replace(target, name=concentration), statement.law.args[0]),
         Stochastic(Ref(weight, indices), Law("dgamma", gamma), loops=(loop,), place=place),
-        Deterministic(target, weights / call("sum", weights), loops=statement.loops, place=place),
+        derived(statement, target, weights / call("sum", weights)),
     )
-
-
-def flat_cells(draft: Draft, statement: Stochastic, cells: Sequence[Array]) -> Stochastic:
-    """A flat prior for each of some cells of a multivariate statement."""
-    name = statement.target.name
-    loop, indices = each_cell(draft, name, np.sort(np.concatenate(cells, axis=None)))
-    return Stochastic(Ref(name, indices), Law("dflat", ()), loops=(loop,), place=statement.place)
-
-
-def each_cell(draft: Draft, name: str, cells: Array) -> tuple[Loop, tuple[Expr, ...]]:
-    """A loop over some cells of a variable, and their indices within it."""
-    draft.keep_shape(name)
-    row = Ref(draft.fresh("cell"))
-    positions = np.unravel_index(cells, draft.bound.variables[name].shape)
-    indices = tuple(ref(draft.add_data(f"{name}_index", at + 1), row) for at in positions)
-    count = Ref(draft.add_data(f"{name}_cells", len(cells)))
-    return Loop(row.name, Span(Number(1), count)), indices

@@ -44,14 +44,13 @@ def separate_tiny_constants(bound: BoundModel, context: Context) -> Rewrite | No
     if not _Guard(bound).edit():
         return None
     guard = _Guard(pruned := prune(bound))  # NumPy has now computed every constant statement
-    guard.edit()
-    model = guard.draft.bind() if guard.changed else pruned
+    model = guard.draft.bind() if guard.edit() else pruned
     return Rewrite(model, "Kept very small constants apart, which JAGS would take to be equal.")
 
 
 class _Guard:
     def __init__(self, bound: BoundModel) -> None:
-        self.draft, self.changed = Draft(bound), False
+        self.draft = Draft(bound)
         self._unknown = {name for name, own in bound.variables.items() if not own.known.any()}
         self._enlarged: dict[str, tuple[str, float]] = {}
 
@@ -60,8 +59,7 @@ class _Guard:
         for statement in self.draft.bound.spec.statements:
             if (guarded := self._statement(statement)) != statement:
                 self.draft.swap(statement, guarded)
-                self.changed = True
-        return self.changed
+        return self.draft.changed
 
     def _statement(self, statement: Statement) -> Statement:
         scopes = [block.scope for block in self.draft.bound.blocks_of(statement)]
@@ -83,9 +81,8 @@ class _Guard:
         return map_children(expr, lambda child: self._operand(child, scopes, linear))
 
     def _operand(self, expr: Expr, scopes: list[Scope], linear: bool) -> Expr:
-        if (inside := self._inside(expr, scopes)) != expr or not self._is_tiny(
-            expr, scopes, linear
-        ):
+        inside = self._inside(expr, scopes)
+        if inside != expr or not self._is_tiny(expr, scopes, linear):
             return inside
         match expr:
             case Number(value):

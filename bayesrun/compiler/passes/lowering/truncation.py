@@ -1,4 +1,4 @@
-"""Truncation points that an engine would get wrong.
+"""Restate truncation points that an engine would get wrong.
 
 JAGS renormalises a count from `lower - 1`, which is the count below only if `lower` is whole:
 
@@ -20,9 +20,9 @@ from bayesrun.compiler.analysis.bound import BoundModel
 from bayesrun.compiler.analysis.scope import Scope, group_rows
 from bayesrun.compiler.analysis.terms import Fixed
 from bayesrun.compiler.analysis.value_ranges import ValueRanges
-from bayesrun.compiler.analysis.variables import State
 from bayesrun.compiler.passes.contract import Context, Rewrite
 from bayesrun.compiler.passes.draft import Draft
+from bayesrun.compiler.passes.table import Table
 from bayesrun.language.catalog import DISTRIBUTIONS
 from bayesrun.language.spec.expressions import Expr, Law, Number, call
 from bayesrun.language.spec.statements import Stochastic
@@ -45,12 +45,11 @@ def drop_infinite_bounds(bound: BoundModel, context: Context) -> Rewrite | None:
             parts = [draft.restricted(part, groups[part.law], hint) for part in parts]
         if parts and parts != [statement]:
             draft.swap(statement, *parts)
-    return None if draft.statements == list(bound.spec.statements) else Rewrite(draft.bind(), "")
+    return Rewrite(draft.bind(), "") if draft.changed else None
 
 
 def _is_infinite(block: Block, end: Expr | None) -> Array:
-    value = block.scope.term(end or Number(0)).evaluate(State(block.scope.variables))
-    return np.broadcast_to(np.isinf(value).ravel(), len(block))
+    return np.isinf(Table(block.scope, ()).known_values(end or Number(0)))
 
 
 def round_count_bounds(bound: BoundModel, context: Context) -> Rewrite | None:

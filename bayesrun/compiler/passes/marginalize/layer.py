@@ -19,13 +19,12 @@ from bayesrun.compiler.analysis.algebra import Monomial
 from bayesrun.compiler.analysis.blocks import Block
 from bayesrun.compiler.analysis.bound import BoundModel
 from bayesrun.compiler.analysis.dependence import NONE, SEVERAL, downstream
-from bayesrun.compiler.analysis.order import components
 from bayesrun.compiler.analysis.terms import Read
 from bayesrun.compiler.analysis.variables import Role
 from bayesrun.compiler.numeric.ancestral import Ancestral
 from bayesrun.compiler.passes.draft import Draft
 from bayesrun.compiler.passes.editing import add_row_data
-from bayesrun.compiler.passes.inline import Inliner
+from bayesrun.compiler.passes.inline import Inliner, inlinable_cells
 from bayesrun.compiler.passes.table import Table
 from bayesrun.language.spec.expressions import Expr, Ref, call, substitute
 from bayesrun.language.spec.statements import Statement, Stochastic
@@ -44,7 +43,7 @@ class NotConjugate(Exception):
 
 
 @dataclass(frozen=True, eq=False)
-class Part:
+class LayerRows:
     """Observations that share a formula. The table holds their value, then the law's arguments."""
 
     law: str
@@ -57,7 +56,7 @@ class Part:
 
 
 @dataclass(frozen=True, eq=False)
-class Shared:
+class GroupTerm:
     """A monomial whose unknown part is the same throughout each group: `columns` are by group."""
 
     known: Array
@@ -66,6 +65,8 @@ class Shared:
 
 
 class Layer:
+    """Raises `NotConjugate` unless each row that reads it is observed, under one of the `laws`."""
+
     def __init__(self, bound: BoundModel, prior: Stochastic, laws: Collection[str]) -> None:
         self.bound, self.prior = bound, prior
         (self.block,) = bound.blocks_of(prior)
@@ -80,15 +81,18 @@ class Layer:
         self._sources = {name: reach.labels(name) for name in reach.names}
 
     @cached_property
-    def parts(self) -> list[Part]:
-        inliner, parts = Inliner(self.bound, _worth_inlining(self.bound, self._sources)), []
+    def parts(self) -> list[LayerRows]:
+        """A single derived number stays as it is, unless the layer reaches it."""
+        masks = inlinable_cells(self.bound).items()
+        inliner = Inliner(self.bound, {n: m for n, m in masks if n in self._sources or m.size > 1})
+        parts = []
         for child, groups in self.children.items():
             statement = child.statement
             assert isinstance(statement, Stochastic)
             whole = Table.of(child, statement.target, *statement.law.args)
             table = Table(whole.scope, whole.exprs, (groups,)).take(np.flatnonzero(groups != NONE))
             opened = islice(inliner.open(table), _MOST_PARTS + 1)
-            parts += [Part(statement.law.name, each) for each in opened]
+            parts += [LayerRows(statement.law.name, each) for each in opened]
             if len(parts) > _MOST_PARTS:
                 raise NotConjugate
         return parts
@@ -97,7 +101,7 @@ class Layer:
     def groups(self) -> Array:
         return self.per_row(lambda part: part.table.tags[0])
 
-    def per_row(self, of_part: Callable[[Part], Array]) -> Array:
+    def per_row(self, of_part: Callable[[LayerRows], Array]) -> Array:
         return np.concatenate([of_part(part) for part in self.parts])
 
     def total(self, per_row: Array) -> Array:
@@ -117,6 +121,11 @@ class Layer:
         cells, own = term.cells.reshape(len(term.cells), -1), self.block.flat_cells[table.tags[0]]
         return cells.shape[1] == own.shape[1] and bool((cells == own).all())
 
+    def require_direct(self) -> None:
+        """Raise unless the first argument of each observation's law is just its group's value."""
+        if not all(self.is_itself(part.table, part.table.exprs[1]) for part in self.parts):
+            raise NotConjugate
+
     def divided(self, table: Table, product: Monomial) -> Monomial:
         """The product without the layer, which must be one of its factors."""
         others = tuple(each for each in product.factors if not self.is_itself(table, each))
@@ -124,7 +133,7 @@ class Layer:
             raise NotConjugate
         return replace(product, factors=others)
 
-    def shared(self, sums: Sequence[Sequence[Monomial]]) -> list[Shared]:
+    def shared(self, sums: Sequence[Sequence[Monomial]]) -> list[GroupTerm]:
         """A sum for each part as one sum for all, whose unknowns do not vary within a group."""
         found: dict[tuple[Expr, tuple[int, ...], int], list[tuple[Array, Array, Table]]] = {}
         start = 0
@@ -142,13 +151,13 @@ class Layer:
                 found.setdefault(key, []).append((rows, product.weights, table))
         return [self._joined(key[0], pieces) for key, pieces in found.items()]
 
-    def one_shared(self, of_part: Callable[[Part], Monomial]) -> Shared:
+    def one_shared(self, of_part: Callable[[LayerRows], Monomial]) -> GroupTerm:
         first, *others = self.shared([[of_part(part)] for part in self.parts])
         if others:
             raise NotConjugate
         return first
 
-    def _joined(self, formula: Expr, pieces: Sequence[tuple[Array, Array, Table]]) -> Shared:
+    def _joined(self, formula: Expr, pieces: Sequence[tuple[Array, Array, Table]]) -> GroupTerm:
         known = np.zeros((len(self.groups), *pieces[0][1].shape[1:]))
         columns: dict[str, Array] = {}
         for check in False, True:
@@ -161,9 +170,9 @@ class Layer:
                         per_group[self.groups[rows]] = column
                     elif not np.array_equal(per_group[self.groups[rows]], column):
                         raise NotConjugate
-        return Shared(known, formula, columns)
+        return GroupTerm(known, formula, columns)
 
-    def in_group(self, draft: Draft, shared: Shared) -> Expr:
+    def in_group(self, draft: Draft, shared: GroupTerm) -> Expr:
         """The unknown, written inside the loops of the layer's statement."""
         lookups: dict[str, Expr] = {}
         for slot, values in shared.columns.items():
@@ -177,29 +186,8 @@ class Layer:
         draft.swap(self.prior, *statements)
         for statement in {id(child.statement): child.statement for child in self.children}.values():
             blocks = self.bound.blocks_of(statement)
-            rest = [
-                b.scope.take(np.flatnonzero(self.children[b] == NONE))
-                if b in self.children
-                else b.scope
-                for b in blocks
-            ]
-            if any(map(len, rest)):
-                draft.swap(statement, draft.restricted(statement, rest, f"{blocks[0].name}_other"))
-            else:
-                draft.swap(statement)
-
-
-def _worth_inlining(bound: BoundModel, dependent: Collection[str]) -> dict[str, Array]:
-    """Derived cells, but for recursions and for single numbers that the layer does not reach."""
-    reads: dict[str, list[str]] = {}
-    for block in bound.blocks_with(Role.DERIVED):
-        reads.setdefault(block.name, []).extend(name for name, _ in block.reads)
-    return {
-        name: bound.variables[name].has(Role.DERIVED)
-        for name, *ring in components(reads)
-        if not ring and name not in reads[name]
-        if name in dependent or bound.variables[name].size > 1
-    }
+            rest = {b: self.children.get(b, np.full(len(b), NONE)) == NONE for b in blocks}
+            draft.swap(statement, *draft.where(statement, rest, f"{blocks[0].name}_other"))
 
 
 def could_be_alike(

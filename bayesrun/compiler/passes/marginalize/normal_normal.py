@@ -20,7 +20,12 @@ from bayesrun.compiler.analysis.algebra import ONE, expand, factorize, times
 from bayesrun.compiler.analysis.terms import Fixed
 from bayesrun.compiler.passes.draft import Draft
 from bayesrun.compiler.passes.editing import add_row_data, constant
-from bayesrun.compiler.passes.marginalize.layer import Layer, NotConjugate, Shared, could_be_alike
+from bayesrun.compiler.passes.marginalize.layer import (
+    GroupTerm,
+    Layer,
+    NotConjugate,
+    could_be_alike,
+)
 from bayesrun.compiler.passes.reach import jags_can_follow_spread
 from bayesrun.compiler.passes.table import Table
 from bayesrun.compiler.targets import Target
@@ -71,7 +76,7 @@ def collapse_normal(layer: Layer, draft: Draft, target: Target) -> None:
     )
 
 
-def _linear_form(layer: Layer) -> tuple[Shared, list[Shared]]:
+def _linear_form(layer: Layer) -> tuple[GroupTerm, list[GroupTerm]]:
     """The mean of the observations, as the effect's multiplier and the other terms."""
     slopes, offsets = {}, []
     for part in layer.parts:
@@ -112,7 +117,7 @@ class _Rotation:
 
 
 def _clearly_differ(
-    rotation: _Rotation, y: Array, offsets: Sequence[Shared], noise: Shared
+    rotation: _Rotation, y: Array, offsets: Sequence[GroupTerm], noise: GroupTerm
 ) -> bool:
     """By an analysis of variance. With other effects per group there is none, and no gain."""
     if any(offset.columns for offset in offsets):
@@ -149,8 +154,8 @@ def _within_groups(
     draft: Draft,
     rotation: _Rotation,
     y: Array,
-    offsets: Sequence[Shared],
-    noise: Shared,
+    offsets: Sequence[GroupTerm],
+    noise: GroupTerm,
 ) -> list[Statement]:
     if not len(rotation.others):
         return []
@@ -162,7 +167,7 @@ def _within_groups(
         table, made = table.with_column(hint, values)
         return made
 
-    def unknown(shared: Shared) -> Expr:
+    def unknown(shared: GroupTerm) -> Expr:
         columns = {slot: column("column", at[groups]) for slot, at in shared.columns.items()}
         return substitute(shared.unknown, columns)
 

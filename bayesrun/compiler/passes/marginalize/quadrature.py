@@ -31,16 +31,15 @@ from bayesrun.compiler.numeric.space import ParameterSpace
 from bayesrun.compiler.passes.contract import Context, Rewrite
 from bayesrun.compiler.passes.draft import Draft
 from bayesrun.compiler.passes.editing import add_row_data, derived
-from bayesrun.compiler.passes.marginalize.discrete.elimination import Plan
+from bayesrun.compiler.passes.marginalize.discrete.elimination import SumPlan
 from bayesrun.compiler.passes.marginalize.discrete.groups import (
     Group,
     find_groups,
     is_discrete_unknown,
 )
-from bayesrun.compiler.passes.marginalize.discrete.limits import MOST_CASES
 from bayesrun.compiler.passes.marginalize.discrete.planning import Summation
 from bayesrun.compiler.passes.marginalize.discrete.recovery import spaced
-from bayesrun.compiler.passes.marginalize.discrete.unknowns import dependent_cells
+from bayesrun.compiler.passes.marginalize.discrete.unknowns import MOST_CASES, dependent_cells
 from bayesrun.compiler.passes.table import Table
 from bayesrun.errors import ModelError
 from bayesrun.language.catalog import DISTRIBUTIONS
@@ -98,9 +97,8 @@ class _Effect:
         return self.block.law is not None and self.block.law.distribution.name == "dunif"
 
     def log_prior(self, scores: Array) -> Array:
-        return (
-            np.where(abs(scores - 0.5) < 0.5, 0, -np.inf) if self.is_uniform else -(scores**2) / 2
-        )
+        inside = abs(scores - 0.5) < 0.5
+        return np.where(inside, 0, -np.inf) if self.is_uniform else -(scores**2) / 2
 
     def rule(self, fineness: float) -> tuple[Array, Array]:
         """Scores at the middles of equal intervals, and their weights."""
@@ -145,10 +143,8 @@ def _effect(bound: BoundModel, block: Block) -> _Effect | None:
     if len(bound.blocks_of(block.statement)) > 1 or not (form := _location_and_scale(bound, block)):
         return None
     reach = downstream(bound, [block])
-    readers, totals = (
-        reach.readers(bound.blocks_with(Role.FREE, Role.OBSERVED)),
-        np.zeros(len(block)),
-    )
+    readers = reach.readers(bound.blocks_with(Role.FREE, Role.OBSERVED))
+    totals = np.zeros(len(block))
     for reader, owners in readers.items():
         if SEVERAL in owners or (reader.role == Role.FREE and not is_discrete_unknown(reader)):
             return None
@@ -183,19 +179,15 @@ def _location_and_scale(
     """The prior as a fixed function of the score, which its parameters then shift and scale."""
     assert isinstance(block.statement, Stochastic)
     law, row = block.statement.law, DISTRIBUTIONS[block.statement.law.name]
-    if law.truncated or row.discrete or not (row.quantile and row.upper_quantile):
+    below, above = row.quantile, row.upper_quantile
+    if law.truncated or row.discrete or below is None or above is None:
         return None
 
     def quantiles(*args: Expr | float) -> Callable[[Array], Array] | None:
         table = Table.of(block, *call("c", *args).args)
         if not all(table.is_settled(e) and not np.ptp(table.values(e)) for e in table.exprs):
             return None
-        below, above, given = (
-            row.quantile,
-            row.upper_quantile,
-            [table.values(e)[0] for e in table.exprs],
-        )
-        assert below and above
+        given = [table.values(e)[0] for e in table.exprs]
         return lambda at: np.where(at < 0, below(ndtr(at), *given), above(ndtr(-at), *given))
 
     standard: Callable[[Array], Array] | None
@@ -258,7 +250,7 @@ class _Quadrature:
         return self._rewritten[0]
 
     @cached_property
-    def _plans(self) -> list[Plan]:
+    def _plans(self) -> list[SumPlan]:
         """The sums over the nodes and the discrete unknowns beside them."""
         nodes = {node for node, _ in self._rewritten[1]}
         limit = int(min(self._allowed / _PER_OPERATION, MOST_CASES))

@@ -15,7 +15,7 @@ from bayesrun.compiler.analysis.algebra import ONE, Monomial, expand, factorize
 from bayesrun.compiler.analysis.bound import BoundModel
 from bayesrun.compiler.passes.contract import Context, Rewrite
 from bayesrun.compiler.passes.editing import weighted_sum
-from bayesrun.compiler.passes.rows import Reduced, density_of, numbers, observing, reduce_rows
+from bayesrun.compiler.passes.likelihood import Reduced, density_of, numbers, observing, reduce_rows
 from bayesrun.compiler.passes.table import Table
 from bayesrun.language.spec.expressions import Expr
 

@@ -1,7 +1,10 @@
-"""Integrate right-censored Weibull and exponential times out of a model for JAGS.
+"""Marginalize right-censored Weibull and exponential times, for JAGS.
 
-Imputed times hold the parameters in place. A survival probability is that of a Poisson count of
-zero whose mean is the cumulative hazard. Censored normals stay, to keep JAGS's steps conjugate.
+    t[i] ~ dweib(shape, rate)                 zero[i] ~ dpois(rate * c[i]^shape)
+    over[i] ~ dinterval(t[i], c[i])     ->    t[i] ~ dweib(shape, rate) T(c[i], )   # drawn later
+
+Imputed times would hold the parameters in place. A survival probability is that of a Poisson count
+of zero whose mean is the cumulative hazard. Censored normals stay, to keep JAGS's steps conjugate.
 """
 
 import numpy as np
@@ -11,10 +14,10 @@ from bayesrun.compiler.analysis.bound import BoundModel
 from bayesrun.compiler.analysis.variables import Role
 from bayesrun.compiler.passes.contract import Context, Rewrite
 from bayesrun.compiler.passes.draft import Draft
+from bayesrun.compiler.passes.likelihood import as_statements, observing
 from bayesrun.compiler.passes.lowering.censoring import lower_censoring
 from bayesrun.compiler.passes.lowering.masses import tail_parts
 from bayesrun.compiler.passes.prune import prune
-from bayesrun.compiler.passes.rows import installed, observing
 from bayesrun.compiler.passes.table import Table
 from bayesrun.compiler.targets import Target
 from bayesrun.errors import ModelError
@@ -24,7 +27,7 @@ from bayesrun.language.spec.statements import Factor
 
 def integrate_out_survival(bound: BoundModel, context: Context) -> Rewrite | None:
     laws = {block.law.distribution.name for block in bound.blocks if block.law}
-    if "dinterval" not in laws or laws.isdisjoint({"dweib", "dexp"}):
+    if laws.isdisjoint({"dweib", "dexp"}):
         return None
     try:
         lowered = lower_censoring(bound, Context(Target.NUMPY))
@@ -41,7 +44,9 @@ def integrate_out_survival(bound: BoundModel, context: Context) -> Rewrite | Non
             tables = [_no_events(block, statement) for block in model.blocks_of(statement)]
             if None in tables:
                 return None
-            draft.swap(statement, *installed(draft, statement, [*filter(None, tables)], "censored"))
+            draft.swap(
+                statement, *as_statements(draft, statement, [*filter(None, tables)], "censored")
+            )
     times = sorted(set(bound.names_with(Role.FREE)) - set(model.names_with(Role.FREE)))
     note = f"Integrated out the censored values of {', '.join(times)}, to be drawn afterwards."
     return Rewrite(draft.bind(), note) if times else None

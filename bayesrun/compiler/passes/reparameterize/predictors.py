@@ -9,7 +9,7 @@ from bayesrun.arrays import Array
 from bayesrun.compiler.analysis.algebra import expand, factorize
 from bayesrun.compiler.analysis.bound import BoundModel
 from bayesrun.compiler.analysis.variables import Role
-from bayesrun.compiler.passes.rows import numbers, opened
+from bayesrun.compiler.passes.likelihood import inlined_rows, numbers
 from bayesrun.compiler.passes.table import Table
 from bayesrun.language.spec.expressions import Call, Expr, Law, LogDensity, Ref
 
@@ -39,7 +39,7 @@ class Predictor:
 
 def predictors(bound: BoundModel) -> Iterator[Predictor]:
     for block in bound.blocks_with(Role.OBSERVED):
-        for table in opened(bound, block):
+        for table in inlined_rows(bound, block):
             weighted = factorize(table, table.exprs[0])
             count, term = weighted.weights, weighted.unknown
             if not (isinstance(term, LogDensity) and term.law.args):

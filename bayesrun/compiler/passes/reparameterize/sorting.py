@@ -1,4 +1,4 @@
-"""Exchangeable parameters that are only ever sorted become an ordered vector.
+"""Reparameterize exchangeable parameters that are only ever sorted as an ordered vector.
 
     for (k in 1:K) { u[k] ~ dnorm(0, 1) }            for (k in 1:K) { s[k] ~ dnorm(0, 1) }
     centre[1:K] <- sort(u)                    ->     s[1] < ... < s[K];  centre[1:K] <- s
@@ -35,13 +35,11 @@ def order_sorted_priors(bound: BoundModel, context: Context) -> Rewrite | None:
         name, shape = prior.name, bound.variables[prior.name].shape
         ordered = draft.add_data(f"{name}_sorted", np.full(shape, np.nan))
         shuffled[name] = ordered, sets
-        table, lower = Table.of_cells(prior, name, sets[:, 1:]).with_cells(
-            name, sets[:, :-1].ravel()
-        )
+        table = Table.of_cells(prior, name, sets[:, 1:])
+        table, lower = table.with_cells(name, sets[:, :-1].ravel())
         table, one = table.with_column("rises", np.ones(len(table)))
-        loop, (upper, below, rises) = table.with_exprs(*table.exprs, lower, one).install(
-            draft, name
-        )
+        table = table.with_exprs(*table.exprs, lower, one)
+        loop, (upper, below, rises) = table.install(draft, name)
         assert isinstance(rises, Ref)
         law, place = Law("dinterval", (upper, below)), prior.statement.place
         orders = len(sets) * math.lgamma(sets.shape[1] + 1)

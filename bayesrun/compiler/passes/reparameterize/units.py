@@ -23,8 +23,9 @@ from bayesrun.compiler.analysis.order import block_parents, components
 from bayesrun.compiler.analysis.variables import Role, State
 from bayesrun.compiler.passes.contract import Context, Rewrite
 from bayesrun.compiler.passes.draft import Draft
+from bayesrun.compiler.passes.editing import derived
 from bayesrun.language.spec.expressions import Expr, Law, Ref, call
-from bayesrun.language.spec.statements import Deterministic, Stochastic
+from bayesrun.language.spec.statements import Stochastic
 
 _USUAL = 1e-3, 1e6  # the prior spreads that are left as they are
 _CHOSEN = 16, 1024  # where others are brought, since a posterior is narrower than its prior
@@ -75,15 +76,13 @@ def choose_units(bound: BoundModel, context: Context) -> Rewrite | None:
             )
             names += [] if name in context.invented else [name]
         for block, unit in units.items():
-            draft.data[scaled[name][1]].flat[block.flat_cells] = np.broadcast_to(
-                unit[:, None], block.flat_cells.shape
-            )
+            draft.data[scaled[name][1]].reshape(-1)[block.flat_cells] = unit[:, None]
         value, unit_ref = (Ref(each, prior.target.indices) for each in scaled[name])
         one_unit = call("min", unit_ref) if blocks[0].cells.ndim > 1 else unit_ref
         draft.swap(
             prior,
             replace(prior, target=value, law=_in_units(prior.law, one_unit)),
-            Deterministic(prior.target, one_unit * value, loops=prior.loops, place=prior.place),
+            derived(prior, prior.target, one_unit * value),
         )
     if not scaled:
         return None
@@ -133,9 +132,6 @@ def _plain_value(block: Block, state: State) -> Array:
     if law.distribution.name == "dlnorm":
         return np.exp(law.args[0])
     if law.distribution.name == "dwish":
-        return (
-            np.eye(block.law.shape[0])
-            * law.args[1][..., None, None]
-            / _diagonal(law.args[0])[..., None]
-        )
+        scale, degrees = law.args
+        return np.eye(block.law.shape[0]) * degrees[..., None, None] / _diagonal(scale)[..., None]
     return np.full((1, 1, *block.law.shape), 1.0 if law.distribution.discrete else 0.5)

@@ -14,20 +14,20 @@ from bayesrun.compiler.analysis.terms import squeezed
 from bayesrun.compiler.analysis.variables import Role, State
 from bayesrun.compiler.passes.draft import Draft
 from bayesrun.compiler.passes.inline import MOST_ELEMENTS, UNDEFINED, Inliner
-from bayesrun.compiler.passes.marginalize.discrete.limits import (
-    MOST_AT_ONCE,
-    MOST_CASES,
-    refusal,
-    too_many_cases,
-)
 from bayesrun.compiler.passes.marginalize.discrete.ragged import (
     ranges,
     spread,
     starts_of,
     strides_of,
 )
-from bayesrun.compiler.passes.marginalize.discrete.unknowns import Unknowns
-from bayesrun.compiler.passes.table import Table, distinct_rows
+from bayesrun.compiler.passes.marginalize.discrete.unknowns import (
+    MOST_AT_ONCE,
+    MOST_CASES,
+    Unknowns,
+    refusal,
+    too_many_cases,
+)
+from bayesrun.compiler.passes.table import Table, distinct_rows, log_density_of
 from bayesrun.language.catalog.categorical import pick
 from bayesrun.language.spec.expressions import (
     Call,
@@ -39,7 +39,7 @@ from bayesrun.language.spec.expressions import (
     names_in,
     walk,
 )
-from bayesrun.language.spec.statements import Deterministic, Factor, Stochastic
+from bayesrun.language.spec.statements import Deterministic
 
 
 @dataclass(frozen=True, eq=False)
@@ -76,7 +76,7 @@ def tabulate(
     plain, sharing = Inliner(bound, dependent, splitter), Inliner(bound, masks, splitter)
     unsplit, found = Inliner(bound, masks), []
     for block in blocks:
-        start, listed = Table.of(block, log_density_of(block)), splitter.listed
+        start, listed = Table.of(block, log_density_of(block.statement)), splitter.listed
         copies = None if block in apart else _copies(start, unsplit, plain, unknowns)
         start = start.take(copies.first) if copies else start
         tables = list(sharing.open(start))
@@ -171,13 +171,6 @@ def _check_opened(table: Table, remaining: Sequence[Ref], name: str) -> None:
         raise refusal(table.scope.place, name, reason)
 
 
-def log_density_of(block: Block) -> Expr:
-    if isinstance(statement := block.statement, Stochastic):
-        return LogDensity(statement.target, statement.law)
-    assert isinstance(statement, Factor)
-    return statement.value
-
-
 def _with_repeated_cells(bound: BoundModel, dependent: dict[str, Array]) -> dict[str, Array]:
     """Add cells whose indices would hide that two terms are equal.
 
@@ -204,10 +197,8 @@ class Splitter:
         numbers = self.unknowns.numbers[read.name][cells]
         new, chosen = numbers, np.zeros(len(table), np.intp)
         for earlier, digits in zip(table.tags[::2], table.tags[1::2], strict=True):
-            new, chosen = (
-                np.where(earlier == numbers, 0, new),
-                chosen + (earlier == numbers) * digits,
-            )
+            new = np.where(earlier == numbers, 0, new)
+            chosen = chosen + (earlier == numbers) * digits
         if new.any() and len(table.tags) == 2 * MOST_AT_ONCE:
             reason = f"this statement reads more than {MOST_AT_ONCE} discrete values at once"
             raise refusal(table.scope.place, read.name, reason)

@@ -1,12 +1,10 @@
-"""A change point in a long series, summed out without listing every row for every value.
+"""Marginalize a change point in a long series, without listing every row for every value.
 
     y[t] ~ dpois(ifelse(t < change, a, b))   ->   log_sum_exp(prior + totals before + totals after)
 
 Each row has one term before the change and one after. So the sum for each value of the change
 point is a running total of the one kind plus a running total of the other.
 """
-
-from dataclasses import replace
 
 import numpy as np
 
@@ -20,14 +18,16 @@ from bayesrun.compiler.passes.draft import Draft
 from bayesrun.compiler.passes.inline import Inliner
 from bayesrun.compiler.passes.marginalize.discrete.cases import constant_terms, install_terms
 from bayesrun.compiler.passes.marginalize.discrete.groups import is_discrete_unknown
-from bayesrun.compiler.passes.marginalize.discrete.limits import MOST_CASES
-from bayesrun.compiler.passes.marginalize.discrete.unknowns import dependent_cells, reads_any
-from bayesrun.compiler.passes.table import Table
+from bayesrun.compiler.passes.marginalize.discrete.unknowns import (
+    MOST_CASES,
+    dependent_cells,
+    reads_any,
+)
+from bayesrun.compiler.passes.table import Table, log_density_of
 from bayesrun.language.spec.expressions import (
     Call,
     Expr,
     Law,
-    LogDensity,
     Number,
     Ref,
     Span,
@@ -117,7 +117,7 @@ def _tables(bound: BoundModel, change: Block) -> tuple[list[Table], list[Stochas
             return [], []
         statements.append(statement)
         for block in blocks:
-            tables += inliner.open(Table.of(block, LogDensity(statement.target, statement.law)))
+            tables += inliner.open(Table.of(block, log_density_of(statement)))
     return ([], []) if any(map(inliner.remaining, tables)) else (tables, statements)
 
 
@@ -167,8 +167,7 @@ def _flips_once(table: Table, test: Call, change: Ref, values: Array) -> bool:
         if len(moving) != 1:
             return False
         (part,) = moving
-    scope = replace(table.scope, counters={}, passes=np.arange(len(values)))
-    along = _given(Table(scope, (part,)), change, values)
+    along = _given(Table.blank(table.scope, len(values)).with_exprs(part), change, values)
     steps = np.diff(along.values(along.exprs[0]))
     return bool((steps >= 0).all() or (steps <= 0).all())
 

@@ -18,11 +18,7 @@ import numpy as np
 
 from bayesrun.arrays import Array
 from bayesrun.compiler.numeric.evaluate import CHUNK_CELLS
-from bayesrun.compiler.passes.marginalize.discrete.ragged import (
-    distinct_lists,
-    spread,
-    starts_of,
-)
+from bayesrun.compiler.passes.marginalize.discrete.ragged import distinct_lists, spread, starts_of
 from bayesrun.language.catalog import internal_function
 from bayesrun.language.catalog.containers import as_vector
 
@@ -33,21 +29,21 @@ _FEW = 16  # lists, among which it does not pay to look for equal ones
 _SMALLEST_PRODUCT = 1e-280  # below it, a sum of scaled probabilities may have lost terms
 
 
-class Kind(IntEnum):
+class StepKind(IntEnum):
     SUM = 1
     LOG_SUM = 2
     MATRIX_PRODUCT = 3
 
 
 @dataclass(frozen=True, eq=False)
-class Step:
+class CircuitStep:
     """Each new node joins a list of `sources`, which have `weights` in a SUM.
 
     A MATRIX_PRODUCT has two lists, each a matrix with rows of `width` nodes. It makes a node for
     each row of the first with each row of the second: the `log_sum_exp` of the two rows' sum.
     """
 
-    kind: Kind
+    kind: StepKind
     lengths: Array
     sources: Array
     weights: Array = field(default_factory=lambda: np.zeros(0))
@@ -71,9 +67,9 @@ class Step:
 
     def run(self, nodes: Array) -> Array:
         """The step's nodes, from the earlier ones as (nodes, draws)."""
-        if self.kind == Kind.SUM:
+        if self.kind == StepKind.SUM:
             return self._sparse @ nodes[: self._sparse.shape[1]]
-        if self.kind == Kind.LOG_SUM:
+        if self.kind == StepKind.LOG_SUM:
             read = nodes[self._padded]
             read -= (top := _finite(read.max(0)))
             return np.log(np.exp(read, out=read).sum(0)) + top
@@ -87,9 +83,9 @@ class Step:
 
     def shares(self, nodes: Array, own: Array, shares: Array) -> Array:
         """What each source gets of the `shares` of the step's `own` nodes."""
-        if self.kind == Kind.SUM:
+        if self.kind == StepKind.SUM:
             return np.repeat(shares, self.lengths, axis=0) * self.weights[:, None]
-        if self.kind == Kind.LOG_SUM:
+        if self.kind == StepKind.LOG_SUM:
             own, shares = (np.repeat(each, self.lengths, axis=0) for each in (own, shares))
             return shares * np.exp(nodes[self.sources] - _finite(own))
         left, right = self._matrices(nodes[self.sources])
@@ -109,7 +105,7 @@ class Step:
     def take(self, kept: Array) -> Self:
         """The step for a mask of its nodes."""
         at = np.repeat(kept, self.lengths)
-        weights = self.weights[at] if self.kind == Kind.SUM else self.weights
+        weights = self.weights[at] if self.kind == StepKind.SUM else self.weights
         return replace(self, lengths=self.lengths[kept], sources=self.sources[at], weights=weights)
 
 
@@ -122,7 +118,7 @@ class Circuit:
     """`inputs` counts the constants too. Lists of nodes are given end to end, with `lengths`."""
 
     inputs: int
-    steps: list[Step] = field(default_factory=list)
+    steps: list[CircuitStep] = field(default_factory=list)
 
     def __post_init__(self) -> None:
         self.size = self.inputs + sum(map(len, self.steps))
@@ -147,7 +143,7 @@ class Circuit:
     ) -> Array:
         """For each list, a node for its weighted sum. Long lists are cut between `families`."""
         if lengths.max(initial=0) <= _CHUNK:
-            return self._add(Step(Kind.SUM, lengths, nodes, weights))
+            return self._add(CircuitStep(StepKind.SUM, lengths, nodes, weights))
         lists, position = spread(lengths)
         if families is not None:
             opens = (np.diff(families, prepend=-1) != 0) & (lengths[lists] > _CHUNK)
@@ -155,24 +151,28 @@ class Circuit:
                 np.diff(np.flatnonzero(opens | (position == 0)), append=len(nodes))
             )
         cuts = np.flatnonzero(position % _CHUNK == 0)
-        pieces = self._add(Step(Kind.SUM, np.diff(cuts, append=len(nodes)), nodes, weights))
+        pieces = self._add(
+            CircuitStep(StepKind.SUM, np.diff(cuts, append=len(nodes)), nodes, weights)
+        )
         return self.all_of(pieces, np.bincount(lists[cuts], minlength=len(lengths)))
 
     def any_of(self, nodes: Array) -> Array:
         """For each row of nodes, a node for the log of the sum of its probabilities."""
         possible = nodes != IMPOSSIBLE
-        return self._add(Step(Kind.LOG_SUM, possible.sum(1), nodes[possible]))
+        return self._add(CircuitStep(StepKind.LOG_SUM, possible.sum(1), nodes[possible]))
 
     def matrix_product(self, left: Array, right: Array) -> Array:
         """`any_of(all_of(a row of left, a row of right))` for every pair of rows, as a matrix."""
         lengths, sources = np.array([left.size, right.size]), np.append(left, right)
-        made = self._append(Step(Kind.MATRIX_PRODUCT, lengths, sources, width=left.shape[1]))
+        made = self._append(
+            CircuitStep(StepKind.MATRIX_PRODUCT, lengths, sources, width=left.shape[1])
+        )
         possible = (left != IMPOSSIBLE) * 1.0 @ (right != IMPOSSIBLE).T
         return np.where(possible, made.reshape(possible.shape), IMPOSSIBLE)
 
-    def _add(self, step: Step) -> Array:
+    def _add(self, step: CircuitStep) -> Array:
         """Nodes for the step's lists. An empty list, a plain copy and a repeat need no new one."""
-        is_sum, starts = step.kind == Kind.SUM, starts_of(step.lengths)
+        is_sum, starts = step.kind == StepKind.SUM, starts_of(step.lengths)
         result = np.full(len(starts), CERTAIN if is_sum else IMPOSSIBLE)
         copies = np.flatnonzero(step.lengths == 1)
         copies = copies[step.weights[starts[copies]] == 1] if is_sum else copies
@@ -183,14 +183,13 @@ class Circuit:
         if len(step) > _FEW:
             columns = (step.sources, step.weights) if is_sum else (step.sources,)
             first, number = distinct_lists(step.lengths, *columns)
-            result[needed] = self._append(step.take(np.bincount(first, None, len(step)) > 0))[
-                number
-            ]
+            distinct = step.take(np.bincount(first, None, len(step)) > 0)
+            result[needed] = self._append(distinct)[number]
         elif len(step):
             result[needed] = self._append(step)
         return result
 
-    def _append(self, step: Step) -> Array:
+    def _append(self, step: CircuitStep) -> Array:
         self.steps.append(step)
         self.size += len(step)
         return np.arange(self.size - len(step), self.size)
@@ -204,7 +203,7 @@ class Circuit:
             own = live[end - len(step) : end]
             end -= len(step)
             if own.any():
-                own |= step.kind == Kind.MATRIX_PRODUCT
+                own |= step.kind == StepKind.MATRIX_PRODUCT
                 kept.append(step if own.all() else step.take(own))
                 live[kept[-1].sources] = True
         number = np.where(live, np.cumsum(live) - 1, IMPOSSIBLE)
@@ -244,7 +243,10 @@ class Circuit:
     def encoded(self, roots: Array) -> dict[str, Array]:
         """The data for `sum_out`, which gives the roots' sum. Its nodes count from 1."""
         distinct, times = np.unique(roots, return_counts=True)
-        steps = [*self.steps, Step(Kind.SUM, np.array([len(times)]), distinct, times * 1.0)]
+        steps = [
+            *self.steps,
+            CircuitStep(StepKind.SUM, np.array([len(times)]), distinct, times * 1.0),
+        ]
         return {
             "steps": np.ravel([(step.kind, len(step), step.width) for step in steps]),
             "lengths": np.concatenate([step.lengths for step in steps]),
@@ -254,15 +256,15 @@ class Circuit:
 
 
 @lru_cache(maxsize=4)
-def _decoded(*encoded: bytes) -> list[Step]:
+def _decoded(*encoded: bytes) -> list[CircuitStep]:
     """Kept, since the search for modes evaluates one density many times."""
     listed, sizes, from_one, weights = map(np.frombuffer, encoded)
     lengths, sources, steps = sizes.astype(np.intp), from_one.astype(np.intp) - 1, []
     for kind, count, width in listed.astype(int).reshape(-1, 3).tolist():
         own, lengths = np.split(lengths, [2 if width else count])
         read, sources = np.split(sources, [own.sum()])
-        times, weights = np.split(weights, [len(read) * (kind == Kind.SUM)])
-        steps.append(Step(Kind(kind), own, read, times, width))
+        times, weights = np.split(weights, [len(read) * (kind == StepKind.SUM)])
+        steps.append(CircuitStep(StepKind(kind), own, read, times, width))
     return steps
 
 

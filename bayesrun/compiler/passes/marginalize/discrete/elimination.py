@@ -5,7 +5,11 @@ an unknown out joins the potentials that hold it into one over its neighbours. S
 same tables in the same way are planned once, as for animals with one capture history.
 """
 
+import heapq
+import math
+from collections import defaultdict
 from dataclasses import dataclass
+from itertools import combinations
 
 import numpy as np
 
@@ -18,8 +22,6 @@ from bayesrun.compiler.passes.marginalize.discrete.circuit import (
     UNIT,
     Circuit,
 )
-from bayesrun.compiler.passes.marginalize.discrete.limits import MOST_CASES, too_many_cases
-from bayesrun.compiler.passes.marginalize.discrete.order import elimination_order
 from bayesrun.compiler.passes.marginalize.discrete.potentials import Potentials
 from bayesrun.compiler.passes.marginalize.discrete.ragged import (
     distinct_lists,
@@ -28,10 +30,11 @@ from bayesrun.compiler.passes.marginalize.discrete.ragged import (
     starts_of,
     strides_of,
 )
-from bayesrun.compiler.passes.marginalize.discrete.unknowns import Unknowns
+from bayesrun.compiler.passes.marginalize.discrete.unknowns import MOST_CASES, Unknowns
 from bayesrun.compiler.passes.table import Table, distinct_rows
 
 _WIDE = 8  # values, from which a shared table is worth multiplying as a matrix
+_MOST_SHARING = 100  # how many times fewer cases there may be once equal sums are merged
 
 
 class Buckets:
@@ -42,9 +45,9 @@ class Buckets:
     """
 
     def __init__(self, unknowns: Unknowns, potentials: Potentials, entries: Array) -> None:
-        order = elimination_order(unknowns, potentials.scopes)
-        self.unknowns, self.size, self.others = unknowns, unknowns.size, order.others
-        listed = [potentials.scopes, order.others[1:]]
+        level, others = _elimination_order(unknowns, potentials.scopes)
+        self.unknowns, self.size, self.others = unknowns, unknowns.size, others
+        listed = [potentials.scopes, others[1:]]
         width = max(scopes.shape[1] for scopes in listed)
         self.scopes = np.vstack([np.pad(s, ((0, 0), (0, width - s.shape[1]))) for s in listed])
         self.sizes = self.size[self.scopes]
@@ -52,7 +55,7 @@ class Buckets:
         self.starts = np.pad(potentials.starts, (0, len(self.size) - 1))
         self.entries, self._filled, self._listed = entries, len(entries), 0
 
-        levels = np.where(self.scopes > 0, order.level[self.scopes], np.inf)
+        levels = np.where(self.scopes > 0, level[self.scopes], np.inf)
         self.owner = self.scopes[np.arange(len(self.scopes)), levels.argmin(1)]
         self._members = np.argsort(self.owner, kind="stable")
         self.counts = np.bincount(self.owner, minlength=len(self.size))
@@ -67,7 +70,7 @@ class Buckets:
         self._divisors[self.sizes == 1] = 1
         self._layout = distinct_rows([*self.sizes.T, *self._divisors.T], len(self.scopes))[1]
         # Unknowns with the same number of values whose sums do not need each other.
-        keys = order.level[1:] * (self.size.max() + 1) + self.size[1:]
+        keys = level[1:] * (self.size.max() + 1) + self.size[1:]
         self.batches = [rows + 1 for rows in group_rows(keys)]
 
     def members(self, unknowns: Array) -> Array:
@@ -132,12 +135,11 @@ class Buckets:
     def _count(self, cases: int, unknown: int) -> None:
         self._listed += cases
         if self._listed > MOST_CASES:
-            block = self.unknowns.block_of(unknown)
-            raise too_many_cases(block.statement.place, block.name)
+            raise self.unknowns.too_many_cases(unknown)
 
 
 @dataclass(frozen=True, eq=False)
-class Plan:
+class SumPlan:
     """The circuit's inputs are its constants and then the rows of `terms`.
 
     The sum is that of the `roots`, one for each set of unknowns that is independent of the rest.
@@ -172,7 +174,7 @@ class Plan:
         return found
 
 
-def eliminate(unknowns: Unknowns, potentials: Potentials) -> Plan:
+def eliminate(unknowns: Unknowns, potentials: Potentials) -> SumPlan:
     weights, ends = potentials.weights, np.cumsum([1, *map(len, potentials.parts)])
     circuit, parts = Circuit(UNIT + int(ends[-1])), weights.indices.astype(np.intp)
     families = np.searchsorted(ends, parts, side="right")
@@ -185,4 +187,55 @@ def eliminate(unknowns: Unknowns, potentials: Potentials) -> Plan:
     buckets.entries = number[buckets.entries]
     used = np.split(live[UNIT:], ends)[1:]
     terms = [p.take(np.flatnonzero(own)) for p, own in zip(potentials.parts, used, strict=False)]
-    return Plan(circuit, list(filter(len, terms)), number[roots], buckets, number[UNIT : len(live)])
+    return SumPlan(
+        circuit, list(filter(len, terms)), number[roots], buckets, number[UNIT : len(live)]
+    )
+
+
+def _elimination_order(unknowns: Unknowns, scopes: Array) -> tuple[Array, Array]:
+    """Per unknown: the level at which it is summed out, and the others that its sum depends on.
+
+    Sums of one level do not need each other. The next is the one with the fewest cases, but an
+    unknown that only links others goes first, since no data of its own keep its sum from being
+    shared: the survivors between two counts leave one transition matrix for all sites.
+    """
+    linked = _links(scopes, len(unknowns.size))
+    size = unknowns.size.tolist()
+    bits = np.rint(np.log2(unknowns.size) * 2**20).astype(int).tolist()  # whole, so ties are exact
+    weight = {one: bits[one] + sum(bits[n] for n in near) for one, near in linked.items()}
+    widths = np.broadcast_to((scopes > 0).sum(1)[:, None], scopes.shape)
+    widest = np.zeros(len(size), np.intp)
+    np.maximum.at(widest, scopes, widths)
+    widest[scopes[widths == 1]] = 0
+    late = {one: len(near) + 1 != widest[one] for one, near in linked.items()}
+    level, others, cases = [0] * len(size), {}, 0
+    heapq.heapify(queue := [(late[one], weight[one], 0, one) for one in linked])
+    while queue:
+        _, *key, one = heapq.heappop(queue)
+        if one in others or key != [weight[one], level[one]]:
+            continue
+        near = others[one] = sorted(linked.pop(one))
+        own = size[one] * math.prod(size[n] for n in near)
+        if own > MOST_CASES or (cases := cases + own) > _MOST_SHARING * MOST_CASES:
+            raise unknowns.too_many_cases(one)
+        for other in near:
+            new = [n for n in near if n != other and n not in linked[other]]
+            linked[other].remove(one)
+            linked[other].update(new)
+            weight[other] += sum(bits[n] for n in new) - bits[one]
+            level[other] = max(level[other], level[one] + 1)
+            heapq.heappush(queue, (True, weight[other], level[other], other))
+    padded = np.zeros((len(size), max(map(len, others.values()), default=0)), np.intp)
+    for one, near in others.items():
+        padded[one, : len(near)] = near
+    return np.array(level), padded
+
+
+def _links(scopes: Array, count: int) -> dict[int, set[int]]:
+    linked = defaultdict(set)
+    for a, b in combinations(scopes.T, 2):
+        for pair in np.unique((a * count + b)[(a > 0) & (b > 0)]).tolist():
+            one, other = divmod(pair, count)
+            linked[one].add(other)
+            linked[other].add(one)
+    return dict(linked)

@@ -1,7 +1,7 @@
 """The parts of a model that discrete unknowns touch, in groups that share no unknown."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -12,13 +12,12 @@ from bayesrun.compiler.analysis.formulas import Formulas
 from bayesrun.compiler.analysis.value_ranges import ValueRanges, support_ends
 from bayesrun.compiler.analysis.variables import Role
 from bayesrun.compiler.passes.draft import Draft
+from bayesrun.compiler.passes.editing import flat_prior
 from bayesrun.compiler.passes.lowering.constraints import tightest
-from bayesrun.compiler.passes.marginalize.discrete.limits import refusal
-from bayesrun.compiler.passes.marginalize.discrete.unknowns import reads_any
-from bayesrun.compiler.passes.table import Table
+from bayesrun.compiler.passes.marginalize.discrete.unknowns import reads_any, refusal
 from bayesrun.errors import ModelError
 from bayesrun.language.catalog import DISTRIBUTIONS
-from bayesrun.language.spec.expressions import Expr, Law, Number, Ref, names_in
+from bayesrun.language.spec.expressions import Expr, Law, Number, names_in
 from bayesrun.language.spec.statements import Statement, Stochastic
 
 
@@ -86,26 +85,14 @@ def _touched(block: Block, dependent: dict[str, Array]) -> Array:
 def take_out(draft: Draft, dependent: dict[str, Array]) -> None:
     """Remove from the draft every row that touches a dependent cell."""
     for statement in draft.bound.spec.statements:
-        inside, outside = [], []
-        for block in draft.bound.blocks_of(statement):
-            touched = _touched(block, dependent)
-            inside += [block.take(np.flatnonzero(touched))] if touched.any() else []
-            outside += [] if touched.all() else [block.scope.take(np.flatnonzero(~touched))]
-        if inside:
-            name = inside[0].name
-            kept = (
-                [draft.restricted(statement, outside, f"{name or 'term'}_plain")] if outside else []
-            )
-            flat = [
-                _without_prior(draft, block, dependent) for block in inside if _is_parameter(block)
-            ]
-            draft.swap(statement, *kept, *flat)
+        touched = {block: _touched(block, dependent) for block in draft.bound.blocks_of(statement)}
+        if inside := [b.take(np.flatnonzero(rows)) for b, rows in touched.items() if rows.any()]:
+            name, rest = inside[0].name, {block: ~rows for block, rows in touched.items()}
+            kept = draft.where(statement, rest, f"{name or 'term'}_plain")
+            free = (b for b in inside if b.role == Role.FREE and not is_discrete_unknown(b))
+            draft.swap(statement, *kept, *(_without_prior(draft, b, dependent) for b in free))
             if name:
                 draft.keep_shape(name)
-
-
-def _is_parameter(block: Block) -> bool:
-    return block.role == Role.FREE and not is_discrete_unknown(block)
 
 
 def _without_prior(draft: Draft, block: Block, dependent: dict[str, Array]) -> Statement:
@@ -119,14 +106,11 @@ def _without_prior(draft: Draft, block: Block, dependent: dict[str, Array]) -> S
         if not (widest := _widest(ValueRanges(draft.bound), lowers, uppers)):
             raise _support_refusal(block, dependent)
         lowers, uppers = widest
-    if not block.law.distribution.rank:
-        law = Law("dflat", (), *tightest(lowers, uppers))
-        flat = Stochastic(statement.target, law, loops=statement.loops, place=statement.place)
-        whole = len(block) == sum(map(len, draft.bound.blocks_of(statement)))
-        return flat if whole else draft.restricted(flat, [block.scope], f"{block.name}_mixed")
-    loop, (cell,) = Table.of_cells(block, block.name, block.cells).install(draft, block.name)
-    assert isinstance(cell, Ref)
-    return Stochastic(cell, Law("dflat", ()), loops=(loop,), place=statement.place)
+    if block.law.distribution.rank:
+        return flat_prior(draft, statement, [block.cells])
+    flat = replace(statement, law=Law("dflat", (), *tightest(lowers, uppers)))
+    whole = len(block) == sum(map(len, draft.bound.blocks_of(statement)))
+    return flat if whole else draft.restricted(flat, [block.scope], f"{block.name}_mixed")
 
 
 def _widest(

@@ -1,4 +1,4 @@
-"""Long mixtures, whose sum is one product of a matrix of data and a few parameters.
+"""Sum out the classes of a long mixture by one product of a matrix of data and a few parameters.
 
     z[i] ~ dcat(w);  y[i] ~ dnorm(mu[z[i]], tau)    ->    sum of log_sum_exp([1, y[i], y[i]^2] * B)
 
@@ -13,14 +13,12 @@ from bayesrun.arrays import Array
 from bayesrun.compiler.passes.draft import Draft
 from bayesrun.compiler.passes.marginalize.discrete.cases import install_vector
 from bayesrun.compiler.passes.marginalize.discrete.chebyshev import rules_for
-from bayesrun.compiler.passes.marginalize.discrete.limits import MOST_CASES
 from bayesrun.compiler.passes.marginalize.discrete.polynomial import FLOOR
 from bayesrun.compiler.passes.marginalize.discrete.potentials import Potentials
-from bayesrun.compiler.passes.marginalize.discrete.unknowns import Unknowns
-from bayesrun.compiler.passes.table import Table, distinct_rows
+from bayesrun.compiler.passes.marginalize.discrete.unknowns import MOST_CASES, Unknowns
+from bayesrun.compiler.passes.table import distinct_rows
 from bayesrun.language.catalog import internal_function
 from bayesrun.language.spec.expressions import Expr, Number, Ref, call
-from bayesrun.language.spec.statements import Deterministic
 
 _FEWEST_ROWS = 96  # distinct ones: for fewer, the general sum is as quick
 _MOST_PARTS = 256
@@ -72,15 +70,20 @@ def mixture_sum(draft: Draft, unknowns: Unknowns, potentials: Potentials) -> Exp
     features, mixing = _factorised(design)
     if not 0 < features.shape[1] <= _MOST_FEATURES:
         return None
-    return _installed(draft, unknowns, potentials.parts, plain, features, mixing)
-
-
-def floored(draft: Draft, unknowns: Unknowns, value: Expr) -> Expr:
-    """The sum, with minus infinity in place of what stands for it."""
-    first = unknowns.blocks[0]
-    total = Ref(draft.fresh(f"{first.name}_summed"))
-    draft.statements.append(Deterministic(total, value, place=first.statement.place))
-    return call("ifelse", call("<", total, FLOOR / 1e20), Number(-np.inf), total)
+    name = unknowns.blocks[0].name
+    parts = install_vector(draft, potentials.parts, f"{name}_part", Number(1))
+    first, inverse = distinct_rows(features.T, len(features))
+    rules, slopes = rules_for(features[first], np.bincount(inverse))
+    ends = np.cumsum([len(rule.weights) for rule in rules])
+    data = {
+        "mixing": np.vstack([plain, mixing.reshape(-1, len(plain))]),
+        "features": np.concatenate([rule.features for rule in rules]),
+        "weights": np.concatenate([rule.weights for rule in rules]),
+        "rules": np.column_stack([ends, [rule.limit for rule in rules]]),
+        "slopes": slopes,
+    }
+    given = (Ref(draft.add_data(f"{name}_{hint}", values)) for hint, values in data.items())
+    return call("log_mixture", parts, *given)
 
 
 def _factorised(design: Array) -> tuple[Array, Array]:
@@ -96,31 +99,3 @@ def _factorised(design: Array) -> tuple[Array, Array]:
     for at, scale in entries:
         mixing[at] = scale
     return np.frombuffer(b"".join(numbers)).reshape(-1, design.shape[2]).T, mixing
-
-
-def _installed(
-    draft: Draft,
-    unknowns: Unknowns,
-    tables: list[Table],
-    plain: Array,
-    features: Array,
-    mixing: Array,
-) -> Expr:
-    name = unknowns.blocks[0].name
-
-    def data(hint: str, values: Array) -> Ref:
-        return Ref(draft.add_data(f"{name}_{hint}", values))
-
-    first, inverse = distinct_rows(features.T, len(features))
-    rules, slopes = rules_for(features[first], np.bincount(inverse))
-    ends = np.cumsum([len(rule.weights) for rule in rules])
-    mixed = call(
-        "log_mixture",
-        install_vector(draft, tables, f"{name}_part", Number(1)),
-        data("mixing", np.vstack([plain, mixing.reshape(-1, len(plain))])),
-        data("features", np.concatenate([rule.features for rule in rules])),
-        data("weights", np.concatenate([rule.weights for rule in rules])),
-        data("rules", np.column_stack([ends, [rule.limit for rule in rules]])),
-        data("slopes", slopes),
-    )
-    return floored(draft, unknowns, mixed)

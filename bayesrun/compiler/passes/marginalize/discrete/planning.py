@@ -19,11 +19,11 @@ from bayesrun.compiler.analysis.value_ranges import ValueRanges
 from bayesrun.compiler.analysis.variables import State
 from bayesrun.compiler.passes.inline import UNDEFINED, Inliner
 from bayesrun.compiler.passes.marginalize.discrete.cases import Cases, Splitter, tabulate
-from bayesrun.compiler.passes.marginalize.discrete.elimination import Plan, eliminate
+from bayesrun.compiler.passes.marginalize.discrete.elimination import SumPlan, eliminate
 from bayesrun.compiler.passes.marginalize.discrete.groups import largest_count
-from bayesrun.compiler.passes.marginalize.discrete.limits import MOST_CASES
 from bayesrun.compiler.passes.marginalize.discrete.potentials import Potentials, combine
 from bayesrun.compiler.passes.marginalize.discrete.unknowns import (
+    MOST_CASES,
     Unknowns,
     dependent_cells,
     list_unknowns,
@@ -87,7 +87,7 @@ class Summation:
         return combine(self.cases, self.unknowns, values, self.apart)
 
     @cached_property
-    def plan(self) -> Plan:
+    def plan(self) -> SumPlan:
         return eliminate(self.unknowns, self.potentials)
 
     def cases_apart(self) -> list[tuple[Block, Array, Array, Array]]:

@@ -17,10 +17,9 @@ from bayesrun.arrays import Array
 from bayesrun.compiler.analysis.blocks import Block
 from bayesrun.compiler.analysis.value_ranges import ValueRanges
 from bayesrun.compiler.passes.marginalize.discrete.cases import Cases
-from bayesrun.compiler.passes.marginalize.discrete.limits import MOST_CASES, too_many_cases
 from bayesrun.compiler.passes.marginalize.discrete.polynomial import expanded
 from bayesrun.compiler.passes.marginalize.discrete.ragged import distinct_lists, ranges, starts_of
-from bayesrun.compiler.passes.marginalize.discrete.unknowns import Unknowns
+from bayesrun.compiler.passes.marginalize.discrete.unknowns import MOST_CASES, Unknowns
 from bayesrun.compiler.passes.table import Table, distinct_rows
 
 if TYPE_CHECKING:
@@ -71,8 +70,7 @@ def combine(
     uses, sizes = ranges(starts_of(counts)[kept], counts[kept]), unknowns.size[scopes[first[kept]]]
     held = np.bincount(table)
     if max(sizes.prod(1, dtype=float).sum(), held[tables[uses]].sum() / 2) > MOST_CASES:
-        block = unknowns.block_of(scopes.max())
-        raise too_many_cases(block.statement.place, block.name)
+        raise unknowns.too_many_cases(scopes.max())
     starts, entries = starts_of(sizes.prod(1)), int(sizes.prod(1).sum())
     repeats = held[tables[uses]]
     case = np.argsort(table, kind="stable")[ranges(starts_of(held)[tables[uses]], repeats)]

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import cache
 
 import numpy as np
 
@@ -22,7 +23,7 @@ _MISSED_MASS = 1e-3  # of the whole posterior, outside the windows
 
 
 @dataclass(frozen=True, eq=False)
-class Posterior:
+class Conditional:
     """One group of unknowns, given the parameters of the model that they were summed out of."""
 
     summation: Summation
@@ -110,28 +111,20 @@ def _draw(weights: Array, rng: np.random.Generator) -> tuple[Array, Array]:
     return drawn, (1 - below_edge / running[-1]).sum(1)
 
 
-class Recovered:
-    """The values of the model that ran, extended to the unknowns when one is first asked for."""
+def with_unknowns(
+    groups: Sequence[Conditional], values: Values, draws: int, seed: tuple[int, ...]
+) -> Values:
+    """The values of the model that ran, and a group's unknowns once one of them is asked for."""
+    digits = cache(lambda number: groups[number].digits(values, draws, (*seed, number)))
 
-    def __init__(
-        self, groups: Sequence[Posterior], values: Values, draws: int, seed: tuple[int, ...]
-    ) -> None:
-        self.groups, self.values, self.draws, self.seed = groups, values, draws, seed
-        self._digits: dict[int, Array] = {}
+    def extended(name: str) -> Array:
+        for number, group in enumerate(groups):
+            unknowns = group.summation.unknowns
+            if (own := unknowns.numbers.get(name)) is not None:
+                variable = group.summation.bound.variables[name]
+                check_result_size(name, draws, variable.size)
+                rest = values(name) if name in group.parameters else variable.value
+                return np.where(own > 0, digits(number)[own].T + unknowns.least[own], rest)
+        return values(name)
 
-    def __call__(self, name: str) -> Array:
-        for number, group in enumerate(self.groups):
-            if name in group.summation.unknowns.numbers:
-                return self._recover(name, number, group)
-        return self.values(name)
-
-    def _recover(self, name: str, number: int, group: Posterior) -> Array:
-        variable = group.summation.bound.variables[name]
-        check_result_size(name, self.draws, variable.size)
-        if number not in self._digits:
-            self._digits[number] = group.digits(self.values, self.draws, (*self.seed, number))
-        own = group.summation.unknowns.numbers[name]
-        rest = self.values(name) if name in group.parameters else variable.value
-        return np.where(
-            own > 0, self._digits[number][own].T + group.summation.unknowns.least[own], rest
-        )
+    return extended

@@ -19,29 +19,31 @@ from bayesrun.compiler.passes.contract import Context, Rewrite
 from bayesrun.compiler.passes.draft import Draft
 from bayesrun.compiler.passes.marginalize.discrete.cases import install_vector
 from bayesrun.compiler.passes.marginalize.discrete.circuit import IMPOSSIBLE
-from bayesrun.compiler.passes.marginalize.discrete.elimination import Plan
+from bayesrun.compiler.passes.marginalize.discrete.elimination import SumPlan
 from bayesrun.compiler.passes.marginalize.discrete.groups import (
     Group,
     find_groups,
     is_discrete_unknown,
     take_out,
 )
-from bayesrun.compiler.passes.marginalize.discrete.limits import MOST_OPERATIONS, refusal
-from bayesrun.compiler.passes.marginalize.discrete.mixtures import floored, mixture_sum
+from bayesrun.compiler.passes.marginalize.discrete.mixtures import mixture_sum
 from bayesrun.compiler.passes.marginalize.discrete.planning import Summation
-from bayesrun.compiler.passes.marginalize.discrete.recovery import Posterior, Recovered
+from bayesrun.compiler.passes.marginalize.discrete.polynomial import FLOOR
+from bayesrun.compiler.passes.marginalize.discrete.recovery import Conditional, with_unknowns
 from bayesrun.compiler.passes.marginalize.discrete.totals import (
     with_running_totals,
     with_single_counts,
     with_sums_as_unknowns,
 )
 from bayesrun.compiler.passes.marginalize.discrete.unknowns import (
+    MOST_OPERATIONS,
     Unknowns,
     dependent_cells,
+    refusal,
 )
 from bayesrun.errors import DataError
-from bayesrun.language.spec.expressions import Expr, Ref, call
-from bayesrun.language.spec.statements import Factor
+from bayesrun.language.spec.expressions import Expr, Number, Ref, call
+from bayesrun.language.spec.statements import Deterministic, Factor
 
 _MOST_BLIND_DOUBLINGS = 7  # of a window that holds no possible value
 
@@ -55,10 +57,10 @@ def sum_out_discrete(bound: BoundModel, context: Context) -> Rewrite | None:
     draft, dependent = Draft(bound), dependent_cells(bound, blocks)
     take_out(draft, dependent)
     sums = [_sum_group(draft, group, context) for group in find_groups(bound, dependent)]
-    posteriors, model = list(map(Posterior, sums)), draft.bind()
+    posteriors, model = list(map(Conditional, sums)), draft.bind()
 
     def recover(values: Values, draws: int, seed: tuple[int, ...]) -> Values:
-        drawn = Recovered(posteriors, values, draws, seed)
+        drawn = with_unknowns(posteriors, values, draws, seed)
         completed, derived = Completion(bound, drawn, draws, seed), bound.names_with(Role.DERIVED)
         return lambda name: completed(name) if name in derived else drawn(name)
 
@@ -85,24 +87,27 @@ def _sum_group(draft: Draft, group: Group, context: Context) -> Summation:
         problem = f"The data are impossible under this model, whatever values {first.name} takes."
         cure = f"Check the observations that depend on {first.name}, and any probability of 0 or 1."
         raise DataError(first.statement.place.explain(problem, cure))
-    draft.statements.append(Factor(total, place=first.statement.place))
+    # Within the sum a large negative number stood for the log of 0.
+    summed, place = Ref(draft.fresh(f"{first.name}_summed")), first.statement.place
+    exact = call("ifelse", call("<", summed, FLOOR / 1e20), Number(-np.inf), summed)
+    draft.statements += [Deterministic(summed, total, place=place), Factor(exact, place=place)]
     return summation
 
 
-def _planned_sum(draft: Draft, plan: Plan, unknowns: Unknowns) -> Expr | None:
+def _planned_sum(draft: Draft, plan: SumPlan, unknowns: Unknowns) -> Expr | None:
     """The sum as an expression, with the plan as data. None if no combination is possible."""
     name, place = unknowns.blocks[0].name, unknowns.blocks[0].statement.place
     if IMPOSSIBLE in plan.roots:
         return None
     if not plan.terms:
-        return Ref(draft.add_data(f"{name}_summed", plan.total(State({}))[0]))
+        return Ref(draft.add_data(f"{name}_total", plan.total(State({}))[0]))
     if (operations := plan.circuit.operations) > MOST_OPERATIONS:
         reason = f"each step of the sampler would take {operations:,} operations"
         raise refusal(place, name, f"{reason}, and the limit is {MOST_OPERATIONS:,}")
     terms = install_vector(draft, plan.terms, f"{name}_terms")
     encoded = plan.circuit.encoded(plan.roots).items()
     data = [Ref(draft.add_data(f"{name}_{hint}", values)) for hint, values in encoded]
-    return floored(draft, unknowns, call("sum_out", terms, *data))
+    return call("sum_out", terms, *data)
 
 
 def _note(names: list[str], sums: list[Summation], model: BoundModel) -> str:

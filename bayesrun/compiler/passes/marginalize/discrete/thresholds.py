@@ -1,4 +1,4 @@
-"""A uniform parameter that is only compared with data, such as a continuous change point.
+"""Discretize a uniform parameter that is only compared with data, such as a change point.
 
     at ~ dunif(0, 10)                        k ~ dcat(widths);  at ~ dunif on interval k
     y[i] ~ dnorm(step(x[i] - at), 1)   ->    y[i] ~ dnorm(step(x[i] - middle[k]), 1)

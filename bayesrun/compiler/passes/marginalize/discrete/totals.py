@@ -1,4 +1,4 @@
-"""Sums of discrete unknowns, recast so that no term of the density reads many unknowns at once.
+"""Recast sums of discrete unknowns, so that no term of the density reads many unknowns at once.
 
 A multinomial becomes single counts, and a long sum a chain of running totals. Where a count is a
 sum, as in a Dail-Madsen model, it takes the place of its last term as the unknown:
@@ -19,10 +19,10 @@ from bayesrun.compiler.analysis.bound import BoundModel
 from bayesrun.compiler.analysis.terms import Fixed, Read
 from bayesrun.compiler.analysis.value_ranges import ValueRanges
 from bayesrun.compiler.passes.draft import Draft
+from bayesrun.compiler.passes.editing import factor
 from bayesrun.compiler.passes.marginalize.discrete.groups import is_discrete_unknown
-from bayesrun.compiler.passes.marginalize.discrete.limits import MOST_AT_ONCE
-from bayesrun.compiler.passes.marginalize.discrete.unknowns import dependent_cells
-from bayesrun.compiler.passes.table import Table
+from bayesrun.compiler.passes.marginalize.discrete.unknowns import MOST_AT_ONCE, dependent_cells
+from bayesrun.compiler.passes.table import Table, log_density_of, replaced
 from bayesrun.language.catalog import register
 from bayesrun.language.catalog.rows import Distribution
 from bayesrun.language.spec.expressions import (
@@ -33,7 +33,6 @@ from bayesrun.language.spec.expressions import (
     Number,
     Ref,
     call,
-    map_children,
     ref,
     walk,
 )
@@ -77,9 +76,8 @@ def with_single_counts(bound: BoundModel) -> BoundModel:
             Factor(call("log", trials + 1), loops=(loop,), place=place),
         ]
         if any(statement is each for each in draft.statements):
-            density = LogDensity(statement.target, statement.law)
-            draft.swap(statement, Factor(density, loops=statement.loops, place=place))
-    return bound if draft.statements == list(bound.spec.statements) else draft.bind()
+            draft.swap(statement, factor(statement, log_density_of(statement)))
+    return draft.bind() if draft.changed else bound
 
 
 def with_sums_as_unknowns(bound: BoundModel) -> BoundModel:
@@ -99,7 +97,7 @@ def with_sums_as_unknowns(bound: BoundModel) -> BoundModel:
         graph = NameGraph(bound.spec.statements)
         # A window could not follow the term's prior from one class of a parent to another.
         classes = {b.name for b in unknowns if np.isfinite(values.range(Ref(b.name))[1])}
-        counts = values.is_whole(rest) and values.range(rest)[0] >= 0 and own.name != rest.name
+        counts = values.is_whole(rest) and values.range(rest)[0] >= 0 and own.name == term.name
         linked = graph.upstream([rest.name]) & {block.name for block in unknowns}
         if not (counts and linked) or classes & graph.upstream([term.name]):
             continue
@@ -180,11 +178,8 @@ def _chained(bound: BoundModel, block: Block, total: Expr, terms: Ref, most: flo
     link = Stochastic(ref(running, row, step + 1), certain, loops=(loop,), place=statement.place)
 
     which = _per_row(draft, block, f"{running}_row", chain + 1) if len(cells) > 1 else Number(1)
-
-    def change(expr: Expr) -> Expr:
-        return ref(running, which, start.shape[1]) if expr == total else map_children(expr, change)
-
-    draft.swap(statement, link, statement.map(change))
+    last = {total: ref(running, which, start.shape[1])}
+    draft.swap(statement, link, statement.map(lambda expr: replaced(expr, last)))
     return draft.bind()
 
 

@@ -1,4 +1,4 @@
-"""A model's discrete unknowns, the values that each may take, and the cells that depend on them."""
+"""A model's discrete unknowns, the values that each may take, and the limits on their sum."""
 
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
@@ -13,10 +13,13 @@ from bayesrun.compiler.analysis.laws import LawValues
 from bayesrun.compiler.analysis.order import block_parents, components
 from bayesrun.compiler.analysis.value_ranges import ValueRanges
 from bayesrun.compiler.analysis.variables import State
-from bayesrun.compiler.passes.marginalize.discrete.limits import MOST_CASES, refusal, too_many_cases
+from bayesrun.errors import ModelError, Place
 from bayesrun.language.spec.statements import Stochastic
 
 _LEAST_WINDOW = 30
+MOST_CASES = 20_000_000  # combinations of values that a plan may list
+MOST_AT_ONCE = 16  # unknowns that one row of a statement may read
+MOST_OPERATIONS = 10_000_000  # in one evaluation of the density
 
 
 def dependent_cells(bound: BoundModel, blocks: Collection[Block]) -> dict[str, Array]:
@@ -52,9 +55,10 @@ class Unknowns:
         own = self.numbers[block.name][block.cells]
         return float((self.least + self.size - 1)[own][self.windowed[own]].min(initial=np.inf))
 
-    def block_of(self, number: int) -> Block:
-        ends = np.cumsum([len(block) for block in self.blocks])
-        return self.blocks[np.searchsorted(ends, number)]
+    def too_many_cases(self, number: int) -> ModelError:
+        """The refusal, at the statement of the unknown with this number."""
+        block = self.blocks[np.searchsorted(np.cumsum([*map(len, self.blocks)]), number)]
+        return too_many_cases(block.statement.place, block.name)
 
 
 def list_unknowns(
@@ -102,3 +106,17 @@ def _support(block: Block, values: ValueRanges) -> tuple[Array, Array]:
     ):
         least, most = np.fmax(least, lower), np.fmin(most, upper)
     return np.ceil(least[0]), np.floor(most[0])
+
+
+def refusal(place: Place, name: str, reason: str) -> ModelError:
+    return ModelError(
+        place.explain(
+            f"Stan needs the discrete unknown {name} summed out, but {reason}.",
+            'Use backend="jags", which samples discrete unknowns directly.',
+        )
+    )
+
+
+def too_many_cases(place: Place, name: str) -> ModelError:
+    reason = f"the sum would run over more than {MOST_CASES:,} combinations of values"
+    return refusal(place, name, reason)

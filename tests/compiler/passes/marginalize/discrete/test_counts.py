@@ -34,7 +34,7 @@ SEEN = "y ~ dbern(1 - pow(0.9, N))"
 def test_a_window_covers_the_prior_of_every_class(prior, means):
     model = summed(f"z ~ dbern(0.5)\n {prior}\n {SEEN}", {"y": 1, "rates": means})
     exact = np.log(np.mean(1 - np.exp(-0.1 * np.array(means))))
-    assert model.model.data["z_summed"] == pytest.approx(exact, rel=1e-9)
+    assert model.model.data["z_total"] == pytest.approx(exact, rel=1e-9)
     assert model.adequate({}.__getitem__)
 
 

@@ -13,8 +13,8 @@ from bayesrun.compiler.passes.marginalize.quadrature import integrate, integrate
 from bayesrun.compiler.passes.prune import prune
 from bayesrun.compiler.targets import Target
 
-from .brute import bound, density, repeated
-from .test_on_stan import assert_mean
+from .discrete.brute import bound, density, repeated
+from .discrete.test_on_stan import assert_mean
 
 COUNTS = np.repeat(np.arange(6), [90, 14, 8, 4, 2, 2])
 TEXT = """m ~ dunif(0, 1)  s ~ dunif(0, 1)  w ~ dunif(0, 1)

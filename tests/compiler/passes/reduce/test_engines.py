@@ -7,11 +7,11 @@ from scipy import integrate, stats
 import bayesrun as br
 from bayesrun.compiler.numeric.evaluate import log_density
 from bayesrun.compiler.problem import Problem
-from bayesrun.engines import stan
 from bayesrun.inference.mcmc.settings import Settings
 from bayesrun.inference.mcmc.translation import Translation
-from tests.compiler.passes.layers.support import some_points
-from tests.compiler.passes.likelihood.test_fewer_rows import COLUMNS, N
+from tests.compiler.passes.reduce.test_fewer_rows import COLUMNS, N
+from tests.compiler.passes.support import some_points
+from tests.engines.stan_density import stan_density
 
 
 def assert_matches(fit, name, mean, sd):
@@ -108,7 +108,7 @@ def test_the_quick_logistic_functions_give_the_density(scale):
         plan.inits(dict(zip(points, row, strict=True)))
         for row in zip(*points.values(), strict=True)
     ]
-    difference = stan.log_density(plan.program, each) - log_density(plan.model, points)
+    difference = stan_density(plan.program, each) - log_density(plan.model, points)
     assert np.ptp(difference) < 1e-4
 
 

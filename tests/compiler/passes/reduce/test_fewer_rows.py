@@ -9,7 +9,7 @@ from bayesrun.compiler.passes.reduce.least_squares import reduce_normal_rows
 from bayesrun.compiler.passes.reduce.merging import merge_rows
 from bayesrun.compiler.targets import Target
 from bayesrun.language.spec.statements import Factor
-from tests.compiler.passes.layers.support import both_densities, bound_model
+from tests.compiler.passes.support import both_densities, bound_model
 
 N = 240
 rng = np.random.default_rng(1)

@@ -16,9 +16,9 @@ from bayesrun.compiler.numeric.evaluate import log_density
 from bayesrun.compiler.passes.contract import Context
 from bayesrun.compiler.passes.pipeline import rewrite
 from bayesrun.compiler.targets import Target
-from bayesrun.engines import stan
 from bayesrun.engines.stan.compiler import executable
 from tests.compiler.codegen.checks import assert_same_density
+from tests.engines.stan_density import stan_density
 
 from .brute import bound
 from .models import DAIL_MADSEN, MODELS
@@ -99,7 +99,7 @@ def test_long_mixtures_keep_their_digits_however_steep_the_odds():
         np.testing.assert_allclose(log_density(model, {"mu": mu, "tau": tau}), exact, rtol=1e-11)
         rendered = stan_program(model)
         starts = [rendered.inits({"mu": m, "tau": t}) for m, t in zip(mu, tau, strict=True)]
-        assert np.ptp(stan.log_density(rendered.program, starts) - exact) < 1e-6
+        assert np.ptp(stan_density(rendered.program, starts) - exact) < 1e-6
 
 
 def test_the_lecture_s_models_and_impossible_cases_sample_well():

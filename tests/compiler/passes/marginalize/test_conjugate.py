@@ -10,7 +10,7 @@ from bayesrun.compiler.passes.contract import Context
 from bayesrun.compiler.passes.marginalize.conjugate import integrate_out_layers
 from bayesrun.compiler.passes.prune import prune
 from bayesrun.compiler.targets import Target
-from tests.compiler.passes.layers.support import both_densities, bound_model
+from tests.compiler.passes.support import both_densities, bound_model
 
 RNG = np.random.default_rng(4)
 DATA = {

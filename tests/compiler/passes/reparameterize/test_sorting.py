@@ -8,9 +8,8 @@ from bayesrun.compiler.numeric.evaluate import log_density
 from bayesrun.compiler.passes.contract import Context
 from bayesrun.compiler.passes.reparameterize.sorting import order_sorted_priors
 from bayesrun.compiler.targets import Target
-
-from .discrete.brute import bound, repeated
-from .discrete.test_on_stan import assert_mean
+from tests.compiler.passes.marginalize.discrete.brute import bound, repeated
+from tests.compiler.passes.marginalize.discrete.test_on_stan import assert_mean
 
 TEXT = """m ~ dnorm(0, 1)
 for (g in 1:2) { c[g, 1:3] <- %s

@@ -7,12 +7,7 @@ from bayesrun.compiler.numeric.completion import Completion
 from bayesrun.compiler.passes.contract import Context
 from bayesrun.compiler.passes.reparameterize.vague_gamma import tame_vague_gammas
 from bayesrun.compiler.targets import Target
-from tests.compiler.passes.layers.support import (
-    both_densities,
-    bound_model,
-    log_jacobians,
-    some_points,
-)
+from tests.compiler.passes.support import both_densities, bound_model, log_jacobians, some_points
 
 DATA = {"y": [0.3, -1.2, 2.0], "k": [0, 0, 0], "shape": [0.1, 0.001, 0.02]}
 ROWS = " for (i in 1:3) {{ {} }}".format

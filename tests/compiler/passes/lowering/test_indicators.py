@@ -4,13 +4,8 @@ import numpy as np
 import pytest
 
 from bayesrun.compiler.passes.contract import Context
-from bayesrun.compiler.passes.lowering.indicators import lower_indicators
-from tests.compiler.passes.layers.support import (
-    both_densities,
-    bound_model,
-    log_jacobians,
-    some_points,
-)
+from bayesrun.compiler.passes.lowering.censoring import lower_indicators
+from tests.compiler.passes.support import both_densities, bound_model, log_jacobians, some_points
 
 MODEL = "a ~ dnorm(0, 1)  b ~ dnorm({mean}, 1)  y ~ dnorm(a + b, 1)  {more}"
 

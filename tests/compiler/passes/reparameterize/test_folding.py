@@ -6,7 +6,7 @@ import pytest
 from bayesrun import Model
 from bayesrun.compiler.passes.contract import Context
 from bayesrun.compiler.passes.reparameterize.folding import fold_signs
-from tests.compiler.passes.layers.support import both_densities, bound_model
+from tests.compiler.passes.support import both_densities, bound_model
 
 
 def model(mean, prior="dt(0, t, 3)"):

@@ -1,24 +1,24 @@
-"""What the passes that cut down the rows of a likelihood share.
+"""The rows of a likelihood as tables, for the passes that look at its form or cut it down.
 
-`opened` gives a statement's rows with their own derived nodes inlined, so that spelling does not
-matter. `reduce_rows` hands those to a pass, and puts the fewer rows that it returns in the model.
+`inlined_rows` writes each row's own derived nodes into it, so that spelling does not matter.
+`reduce_rows` hands those to a pass, and puts the fewer rows that it returns in the model.
 """
 
 from collections.abc import Callable, Sequence
 from itertools import islice
+from weakref import WeakKeyDictionary
 
 from bayesrun.arrays import Array
 from bayesrun.compiler.analysis.blocks import Block
 from bayesrun.compiler.analysis.bound import BoundModel
-from bayesrun.compiler.analysis.order import components
 from bayesrun.compiler.analysis.variables import Role
 from bayesrun.compiler.passes.contract import Context, Rewrite
 from bayesrun.compiler.passes.draft import Draft
 from bayesrun.compiler.passes.editing import constant
-from bayesrun.compiler.passes.inline import Inliner
-from bayesrun.compiler.passes.table import Table
+from bayesrun.compiler.passes.inline import Inliner, inlinable_cells
+from bayesrun.compiler.passes.table import Table, log_density_of
 from bayesrun.language.spec.expressions import Expr, Law, LogDensity, Ref, Span
-from bayesrun.language.spec.statements import Factor, Statement, Stochastic, names_read
+from bayesrun.language.spec.statements import Factor, Statement, Stochastic
 
 FEWEST_ROWS = 20  # below this, nothing is worth a program that is harder to read
 _MOST_PARTS = 8
@@ -28,26 +28,21 @@ _MOST_STEPS = 20  # reads that are replaced: a formula of more would be slow to 
 type Reduced = tuple[list[Table], float]
 
 
-def opened(bound: BoundModel, block: Block) -> list[Table]:
-    """Tables of one expression each: the row's log density. None at all if there are many."""
-    statement = block.statement
-    if isinstance(statement, Stochastic):
-        table = Table.of(block, LogDensity(statement.target, statement.law))
-    else:
-        table = Table.of(block, statement.value)
-    inliner = Inliner(bound, _row_level(bound, len(block)))
-    parts = list(islice(inliner.open(table, _MOST_STEPS), _MOST_PARTS + 1))
-    return parts if len(parts) <= _MOST_PARTS else []
+_inlined: WeakKeyDictionary[Block, list[Table]] = WeakKeyDictionary()  # several passes ask
 
 
-def _row_level(bound: BoundModel, rows: int) -> dict[str, Array]:
-    """Derived cells that are about as many as the rows, and are not part of a recursion."""
-    parents: dict[str, list[str]] = {}
-    for block in bound.blocks_with(Role.DERIVED):
-        parents.setdefault(block.name, []).extend(names_read(block.statement))
-    plain = (name for name, *others in components(parents) if not others)
-    masks = {n: bound.variables[n].has(Role.DERIVED) for n in plain if n not in parents[n]}
-    return {name: mask for name, mask in masks.items() if 2 * mask.sum() >= max(rows, 3)}
+def inlined_rows(bound: BoundModel, block: Block) -> list[Table]:
+    """Each row's log density, in a table for each formula. No tables if there are many formulas.
+
+    Only derived variables with about as many cells as there are rows are written in.
+    """
+    if block not in _inlined:
+        masks = inlinable_cells(bound).items()
+        inliner = Inliner(bound, {n: m for n, m in masks if 2 * m.sum() >= max(len(block), 3)})
+        whole = Table.of(block, log_density_of(block.statement))
+        parts = list(islice(inliner.open(whole, _MOST_STEPS), _MOST_PARTS + 1))
+        _inlined[block] = parts if len(parts) <= _MOST_PARTS else []
+    return _inlined[block]
 
 
 def density_of(table: Table) -> tuple[Expr, Law] | None:
@@ -81,21 +76,24 @@ def reduce_rows(
             continue
         if not any(block.reads for block in blocks):
             continue
-        parts = [opened(bound, block) for block in blocks]
+        parts = [inlined_rows(bound, block) for block in blocks]
         results = [reduce(table) for tables in parts for table in tables]
         if not all(parts) or not all(results):
             continue
         tables = [table for result in results if result for table in result[0]]
         if 0 < 2 * (left := sum(map(len, tables))) <= rows:
             shortfall = sum(result[1] for result in results if result)
-            new = installed(draft, statement, tables, blocks[0].name or "term")
+            new = as_statements(draft, statement, tables, blocks[0].name or "term")
             draft.swap(statement, *new, constant(draft, context.target, statement, shortfall))
             name = "" if blocks[0].name in context.invented else blocks[0].name
             done.append(f"{rows:,} rows of {name or 'the likelihood'} to {left:,}")
     return Rewrite(draft.bind(), note.format(" and ".join(done))) if done else None
 
 
-def installed(draft: Draft, old: Statement, tables: Sequence[Table], hint: str) -> list[Statement]:
+def as_statements(
+    draft: Draft, old: Statement, tables: Sequence[Table], hint: str
+) -> list[Statement]:
+    """Tables of log densities as statements: a `~` if a column is observed, or else a factor."""
     statements: list[Statement] = []
     for table in filter(len, tables):
         loop, (term,) = table.install(draft, hint)

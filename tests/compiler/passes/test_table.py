@@ -7,8 +7,7 @@ from bayesrun.compiler.passes.draft import Draft
 from bayesrun.compiler.passes.inline import Inliner
 from bayesrun.compiler.passes.table import Table, distinct_rows
 from bayesrun.language.spec.text import expression_text
-
-from .brute import bound
+from tests.compiler.passes.marginalize.discrete.brute import bound
 
 PRIORS = "for (k in 1:3) { b[k] ~ dnorm(0, 1) }\n for (i in 1:4) { y[i] ~ dnorm(mu[i], 1) }\n"
 DATA = {"y": [1, 2, 1, 1], "g": [1, 3, 1, 2], "X": [[1, 2, 3], [0, 1, 5], [1, 2, 3], [4, 4, 0]]}
