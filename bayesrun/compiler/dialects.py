@@ -1,4 +1,4 @@
-"""The part of reading BUGS text that needs the data: its dialect, and two WinBUGS idioms.
+"""Whether BUGS text is WinBUGS's, which only the data can show, and three of its idioms.
 
     z[i] <- log(y[i])                  data { z[i] <- log(y[i]) }
     z[i] ~ dnorm(m, p)          ->     z[i] ~ dnorm(m, p)
@@ -6,10 +6,13 @@
     t[i] ~ dexp(r) C(c[i], )    ->     t[i] ~ dexp(r)
                                        t.above[i] ~ dinterval(t[i], c[i])
 
+    a ~ dunif(0, b)             ->     a ~ dflat() T(0, b)
+    b ~ dunif(a, 1)                    b ~ dflat() T(a, 1)
+
 `t.above` is added to the data: 1 where `t` is missing, and missing where `t` is given.
 """
 
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -17,7 +20,7 @@ import numpy as np
 from bayesrun.arrays import Array
 from bayesrun.compiler.analysis.blocks import unroll
 from bayesrun.compiler.analysis.bound import BoundModel, bind
-from bayesrun.compiler.analysis.faults import BadValue
+from bayesrun.compiler.analysis.faults import BadValue, Cycle
 from bayesrun.compiler.analysis.scope import Unshaped
 from bayesrun.compiler.analysis.variables import Role
 from bayesrun.compiler.numeric.data_block import bind_with_data_block
@@ -29,31 +32,27 @@ from bayesrun.language.spec.expressions import Expr, Law, names_in
 from bayesrun.language.spec.name_graph import NameGraph, values_read
 from bayesrun.language.spec.statements import Deterministic, Spec, Statement, Stochastic
 
-type Data = Mapping[str, Array]
+type Arrays = Mapping[str, Array]
 type Posed = tuple[Spec, Dataset, BoundModel]
 
 _MARGIN = 1e-6  # a count on its bound is inside, where dinterval would put it below
 
 
 def read_with_data(spec: Spec, dataset: Dataset, seed: int) -> Posed:
-    """The spec with all its meanings settled, the data that it needs, and the two bound together.
+    """The spec with JAGS's meanings throughout, the data that it needs, and the two bound together.
 
     Valid JAGS keeps JAGS's meaning. Text that cannot be JAGS with these data is read as WinBUGS.
     """
-    if spec.form:
-        return spec, dataset, bind_with_data_block(spec, dataset.values, seed)
     if spec.dialect.name == "WinBUGS":
-        spec = _with_computed_data(spec, dataset.values)
-    if spec.dialect.name != "JAGS":
+        return _read_as_winbugs(spec, dataset, seed)
+    if spec.form or spec.dialect.name == "NIMBLE":
         return _with_censoring(spec, dataset, seed)
     if reason := next(_intervals_beyond_jags(spec, dataset.values), ""):
-        return read_with_data(_as_winbugs(spec, reason), dataset, seed)
+        return _read_as_winbugs(_as_winbugs(spec, reason), dataset, seed)
+    statements = tuple(map(_truncated, spec.statements))
+    as_jags = replace(spec, statements=statements, dialect=replace(spec.dialect, as_winbugs=None))
     try:
-        truncated = (_truncated(statement) for statement in spec.statements)
-        dialect = replace(spec.dialect, as_winbugs=None)
-        return _with_censoring(
-            replace(spec, statements=tuple(truncated), dialect=dialect), dataset, seed
-        )
+        return _with_censoring(as_jags, dataset, seed)
     except BadValue:
         raise
     except BayesrunError as fault:
@@ -61,13 +60,43 @@ def read_with_data(spec: Spec, dataset: Dataset, seed: int) -> Posed:
     other = _as_winbugs(spec, " ".join(str(jags_fault).partition("\n")[0].split()))
     try:
         other = _with_computed_data(other, dataset.values)
-        if other.statements != spec.statements:
-            return _with_censoring(other, dataset, seed)
+        if other.statements != spec.statements or isinstance(jags_fault, Cycle):
+            return _read_as_winbugs(other, dataset, seed)
     except BayesrunError as fault:
         if spec.dialect.as_winbugs and str(fault) != str(jags_fault):
             raise type(fault)(f"{fault}\n\n{' '.join(other.dialect.notes)}") from None
         raise
     raise jags_fault
+
+
+def _read_as_winbugs(spec: Spec, dataset: Dataset, seed: int) -> Posed:
+    spec = _with_computed_data(spec, dataset.values)
+    try:
+        return _with_censoring(spec, dataset, seed)
+    except Cycle as cycle:
+        if not (uniforms := _mutual_uniforms(spec, dataset.values, cycle.statements)):
+            raise
+    statements = tuple(
+        replace(s, law=Law("dflat", (), *s.law.args))
+        if s in uniforms and isinstance(s, Stochastic)
+        else s
+        for s in spec.statements
+    )
+    note = f"The limits of {uniforms[0].target.name} name each other: it is uniform where all hold."
+    return _read_as_winbugs(_noted(replace(spec, statements=statements), note), dataset, seed)
+
+
+def _mutual_uniforms(spec: Spec, data: Arrays, cycle: Sequence[Statement]) -> list[Stochastic]:
+    """The random nodes of a cycle, if all are `dunif`, with limits that depend on no others."""
+    drawn = [statement for statement in cycle if isinstance(statement, Stochastic)]
+    limits = names_in(*(arg for statement in drawn for arg in statement.law.args))
+    random = NameGraph(_formulas(spec), sizes=False).upstream(limits) & _unknowns(spec, data)
+    are_uniform = all(s.law.name == "dunif" and not s.law.truncated for s in drawn)
+    return drawn if are_uniform and random == {s.target.name for s in drawn} else []
+
+
+def _noted(spec: Spec, *notes: str) -> Spec:
+    return replace(spec, dialect=replace(spec.dialect, notes=spec.dialect.notes + notes))
 
 
 def _as_winbugs(spec: Spec, reason: str) -> Spec:
@@ -82,7 +111,7 @@ def _truncated(statement: Statement) -> Statement:
     return replace(statement, censored=False) if isinstance(statement, Stochastic) else statement
 
 
-def _unknowns(spec: Spec, data: Data) -> set[str]:
+def _unknowns(spec: Spec, data: Arrays) -> set[str]:
     """The variables with a `~` that neither the data nor the data block give in full."""
     given = {name for name, values in data.items() if not np.isnan(values).any()}
     given |= {statement.target.name for statement in spec.data_block}
@@ -93,7 +122,8 @@ def _formulas(spec: Spec) -> list[Deterministic]:
     return [statement for statement in spec.statements if isinstance(statement, Deterministic)]
 
 
-def _random_names(spec: Spec, data: Data) -> set[str]:
+def _random_names(spec: Spec, data: Arrays) -> set[str]:
+    """The unknowns, and all that are computed from them."""
     return NameGraph(_formulas(spec), sizes=False).downstream(_unknowns(spec, data))
 
 
@@ -108,8 +138,8 @@ def _can_be_truncated(law: Law) -> bool:
         return False
 
 
-def _intervals_beyond_jags(spec: Spec, data: Data) -> Iterator[str]:
-    """JAGS takes `I(,)` for `T(,)` if the parameters are fixed, and otherwise refuses it."""
+def _intervals_beyond_jags(spec: Spec, data: Arrays) -> Iterator[str]:
+    """Reasons why an `I(,)` is not JAGS's, which needs fixed parameters and means `T(,)`."""
     censored = [s for s in spec.statements if isinstance(s, Stochastic) and s.censored]
     random = _random_names(spec, data) if censored else set()
     for statement in censored:
@@ -119,7 +149,7 @@ def _intervals_beyond_jags(spec: Spec, data: Data) -> Iterator[str]:
             yield f"{statement.place} has I(,) after {statement.law.name}"
 
 
-def _with_computed_data(spec: Spec, data: Data) -> Spec:
+def _with_computed_data(spec: Spec, data: Arrays) -> Spec:
     """Move to the data block each variable that `<-` computes from data and a `~` observes."""
     formulas, unknown = _formulas(spec), _unknowns(spec, data)
     graph = NameGraph(formulas)
@@ -134,9 +164,8 @@ def _with_computed_data(spec: Spec, data: Data) -> Spec:
         if any(_is_computed(statement, made) for statement in drawn):
             kept = tuple(s for s in spec.statements if not any(s is each for each in moved))
             note = f"{name} is computed from the data, and then observed."
-            dialect = replace(spec.dialect, notes=(*spec.dialect.notes, note))
             spec = replace(spec, statements=kept, data_block=spec.data_block + moved)
-            return _with_computed_data(replace(spec, dialect=dialect), data)
+            return _with_computed_data(_noted(spec, note), data)
     return spec
 
 
@@ -152,7 +181,10 @@ def _is_computed(statement: Stochastic, made: BoundModel) -> bool:
 
 
 def _with_censoring(spec: Spec, dataset: Dataset, seed: int) -> Posed:
-    """Bounds that do not renormalise, as `dinterval` records. A given value ignores its bounds."""
+    """Binds the spec, with bounds that do not renormalise written as `dinterval` statements.
+
+    A value that the data give ignores its bounds.
+    """
     if not any(map(_is_unnormalised, spec.statements)):
         return spec, dataset, bind_with_data_block(spec, dataset.values, seed)
     data, random = dict(dataset.values), _random_names(spec, dataset.values)
@@ -195,14 +227,14 @@ def _with_censoring(spec: Spec, dataset: Dataset, seed: int) -> Posed:
         f"The bounds on {name} censor it: they hold where it is not given, and do not renormalise."
         for name in dict.fromkeys(censored)
     )
-    dialect = replace(spec.dialect, notes=spec.dialect.notes + notes, internal=tuple(internal))
-    spec = replace(spec, statements=tuple(statements), dialect=dialect)
+    dialect = replace(spec.dialect, internal=tuple(internal))
+    spec = _noted(replace(spec, statements=tuple(statements), dialect=dialect), *notes)
     bound = bind_with_data_block(spec, data, seed) if limits else bound
     return spec, replace(dataset, values=data), bound
 
 
 def _is_unnormalised(statement: Statement) -> bool:
-    """A flat density has no mass to renormalise by, whichever letter its bounds have."""
+    """Whether it has bounds that leave its density as it is: `I(,)`, `C(,)`, or any on `dflat`."""
     if not isinstance(statement, Stochastic):
         return False
     return statement.censored or (statement.law.name == "dflat" and statement.law.truncated)

@@ -10,7 +10,7 @@ from bayesrun.language.catalog import (
     find_function,
 )
 from bayesrun.language.catalog.rows import Distribution, Function
-from bayesrun.language.spec.expressions import Call, Expr, Law, LogDensity, Ref
+from bayesrun.language.spec.expressions import Call, Expr, Law, LogDensity, Number, Ref
 
 # What JAGS cannot bound, besides rows with no distribution function, and what to do instead.
 _UNBOUNDABLE = {
@@ -21,13 +21,14 @@ _UNBOUNDABLE = {
 
 
 class Misuse(Exception):
-    """A problem and its cure. The caller knows the place."""
+    """A mistake in a model, as its problem and its cure. Whoever catches it adds the place."""
 
     def __init__(self, problem: str, cure: str = "") -> None:
         super().__init__(problem, cure)
 
 
 def law(name: str, args: tuple[Expr, ...]) -> Law:
+    """A distribution, by any of its names, with its number of arguments checked."""
     row = _distribution(name)
     if row is None:
         raise _unknown_distribution(name)
@@ -46,6 +47,12 @@ def truncated(whole: Law, lower: Expr | None, upper: Expr | None, title: str = "
         cure = _UNBOUNDABLE.get(row.name)
         raise Misuse(f"{title or whole.name} cannot be truncated.", cure or "Remove the bounds.")
     return Law(whole.name, whole.args, lower, upper)
+
+
+def reciprocal_bounds(lower: Expr | None, upper: Expr | None) -> tuple[Expr | None, Expr | None]:
+    """The bounds of `1 / x`, from those of a positive `x`."""
+    is_idle = isinstance(lower, Number) and lower.value <= 0
+    return upper and 1 / upper, None if is_idle else lower and 1 / lower
 
 
 def applied(name: str, args: tuple[Expr, ...]) -> Expr:
@@ -74,6 +81,7 @@ def applied(name: str, args: tuple[Expr, ...]) -> Expr:
 
 
 def inverse_link(name: str) -> str:
+    """The function that undoes a link, as `ilogit` does `logit`."""
     if name not in LINKS:
         raise Misuse(
             f"{name} is not a link function, so it cannot stand on the left.",

@@ -20,6 +20,8 @@ class Coin(br.Model):
     [
         (lambda: Coin.fit({"k": 1}), "with the brackets"),
         (lambda: Coin.prior({"k": 1}), "with the brackets"),
+        (lambda: setattr(Coin(), "p", 0.5), r"Coin\(p=\.\.\.\)"),
+        (lambda: setattr(Coin, "q", br.Beta(1, 1)), "does not change the model"),
         (lambda: Coin({"k": 1}), r"Coin\(\).fit\(data\)"),
         (lambda: Coin().fit({"k": [1, 0]}), r"\.over\(row\)"),
         (lambda: br.Model("model { p ~ dbeta(1, 1) }"), "from_jags"),
@@ -75,6 +77,13 @@ def written(lines):
     ("lines", "words"),
     [
         (f"z = Array(row); z[1:] = Normal(z[:-1], sd=1); {OBSERVE_Z}", "Fill every part"),
+        ('Normal(a, sd=1).observed("y").over(row)', "has no name"),
+        ('ys = [Normal(0, sd=1).observed(name) for name in "xy"]', "not in a list"),
+        ('ZeroInflated(Poisson(x).observed("y"), p=0.1)', "has no name"),
+        ("y = Normal(x, sd=Uniform(-1, 1)).observed()", "allows negative values"),
+        ("y = Normal(x, sd=Normal(0, sd=1).truncated(-1)).observed()", "allows negative values"),
+        ("z = x.sum() / len(x)", "use .mean()"),
+        ("z = [1, 2][group]", "pick from a list"),
         (f"z = Array(row); z[0] = 0; z[:] = a; {OBSERVE_Z}", "each part of an Array once"),
         (f"z = Array(row); z[0] = 0; z[1:] = z[1:] + a; {OBSERVE_Z}", "only other parts"),
         ("y = Array(row).observed(); y[0] = 0; y[1:] = Normal(a, sd=1)", "observed Array"),
@@ -123,3 +132,10 @@ def test_a_subscript_that_cannot_be_mistaken_is_a_position():
     assert (drawn["first"] == drawn["u"][..., 0]).all() and (
         drawn["last"] == drawn["u"][..., 2]
     ).all()
+
+
+def test_an_observed_node_may_be_part_of_an_expression():
+    model = written('z = 7 // a + 7 % a + Normal(a * x, sd=1).observed("y")')
+    drawn = model.prior(DATA, draws=4, seed=1)
+    rest = drawn["z"][..., 0] - drawn["z_part"][..., 0]
+    assert rest == pytest.approx(7 // drawn["a"] + 7 % drawn["a"])

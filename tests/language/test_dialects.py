@@ -227,3 +227,40 @@ def test_both_readings_are_stored():
     again = storage.from_json(storage.to_json(spec))
     assert (again, again.dialect.as_winbugs) == (spec, spec.dialect.as_winbugs)
     assert again.dialect.as_winbugs.statements[0].censored
+
+
+def test_uniform_limits_that_name_each_other_are_an_ordering():
+    text = """model {
+      a[1] ~ dunif(0, a[2])  a[3] ~ dunif(a[2], 1)
+      for (i in 2:2) { a[i] ~ dunif(a[i - 1], top) }  top <- min(a[3], 1)
+      y ~ dbern(a[3])
+    }"""
+    fit = br.Model.from_jags(text).fit({"y": 1}, backend="jags", seed=1)
+    assert "uniform where all hold" in " ".join(fit.notes)
+    for name, exact in {"a[1]": 4 / 15, "a[2]": 8 / 15, "a[3]": 4 / 5}.items():
+        assert_mean(fit, name, exact)  # a[3] is Beta(4, 1), and the others split it evenly
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        "a ~ dnorm(b, 1)  b ~ dnorm(a, 1)",
+        "a ~ dunif(0, b)  b ~ dunif(a, top)  top ~ dexp(1)",
+    ],
+)
+def test_other_cycles_are_refused(body):
+    with pytest.raises(br.ModelError, match="full conditionals"):
+        posed(f"model {{ {body} }}")
+
+
+def test_a_bound_below_zero_does_not_cut_an_inverse_gamma():
+    law = parse_model("model { x ~ T(dinvgamma(1, 1), -1, 4) }").statements[-1].law
+    assert law.lower is not None and law.upper is None
+
+
+def test_a_counter_may_have_the_name_of_its_own_limit():
+    body = "for (n in 1:n) { for (n in n:n) { x[n] <- 2 * n } }"
+    assert value(body, {"n": 3}).tolist() == [2, 4, 6]
+    for body in ("for (t in 1:2) { x[t] <- t[t] }", "for (t in 1:2) { t ~ dnorm(0, 1) }"):
+        with pytest.raises(br.ModelError, match="t is the loop's counter"):
+            value(body)

@@ -20,7 +20,6 @@ import numpy as np
 
 from bayesrun.arrays import Array
 from bayesrun.compiler.analysis.scope import Scope
-from bayesrun.compiler.analysis.variables import State
 from bayesrun.language.spec.expressions import Call, Expr, Number, Ref, Span, call
 
 ONE = Number(1.0)
@@ -50,18 +49,7 @@ class Monomial:
     @cached_property
     def weights(self) -> Array:
         """The value of `known`, as (rows,) or, for an inner product, (rows, length)."""
-        parts = list(self.scope.in_groups(lambda rows: rows.term(self.known)))
-        with np.errstate(all="ignore"):
-            values = [
-                np.broadcast_to(term.evaluate(State({}))[0], (len(rows), *term.shape))
-                for rows, term in parts
-            ]
-        if len(parts) == 1:
-            return values[0]
-        weights = np.empty((len(self.scope), *values[0].shape[1:]))
-        order = np.argsort(np.concatenate([rows.passes for rows, _ in parts]))
-        weights[np.argsort(self.scope.passes)] = np.concatenate(values)[order]
-        return weights
+        return self.scope.values(self.known)
 
     @property
     def is_inner_product(self) -> bool:
@@ -124,7 +112,7 @@ def product(factors: Iterable[Expr]) -> Expr:
 
 
 def _shape(scope: Scope, expr: Expr) -> tuple[int, ...]:
-    """In the first row."""
+    """An expression's shape in the first row, which stands for them all."""
     if isinstance(expr, Number):
         return ()
     with np.errstate(all="ignore"):
@@ -132,7 +120,7 @@ def _shape(scope: Scope, expr: Expr) -> tuple[int, ...]:
 
 
 class _Expansion:
-    """Until `total` sums them, monomials stand for arrays, element by element."""
+    """The recursion behind `expand`. A monomial of vectors is elementwise until it is summed."""
 
     def __init__(self, rows: HasRows) -> None:
         self.rows, self.scope = rows, rows.scope
@@ -148,6 +136,7 @@ class _Expansion:
         return [summed for each in self._terms(expr) for summed in self._summed(each, length)]
 
     def single(self, expr: Expr) -> Monomial:
+        """The expression as one monomial."""
         if self.rows.is_settled(expr):
             return self._leaf(expr)
         match expr:
@@ -199,6 +188,7 @@ class _Expansion:
         return [self.single(expr)]
 
     def _summed(self, each: Monomial, length: Expr) -> list[Monomial]:
+        """The sum of a monomial's `length` elements, as inner products or as scalar monomials."""
         vectors = [factor for factor in each.factors if _shape(self.scope, factor)]
         scalars = tuple(factor for factor in each.factors if factor not in vectors)
         known = each.known
@@ -240,6 +230,7 @@ class _Expansion:
         return [self._times(left, right) for left in sides[0] for right in sides[1]]
 
     def _closed(self, each: Monomial) -> Monomial:
+        """The monomial with any inner product as one opaque factor."""
         return self._leaf(each.expr) if each.is_inner_product else each
 
     def _reciprocal(self, expr: Expr) -> Monomial:
@@ -251,6 +242,7 @@ class _Expansion:
         return Monomial(times(left.known, right.known), left.factors + right.factors, self.scope)
 
     def _leaf(self, expr: Expr) -> Monomial:
+        """An expression that is not taken apart: the known part, or one factor."""
         if self.rows.is_settled(expr):
             return Monomial(expr, (), self.scope)
         return Monomial(ONE, (expr,), self.scope)

@@ -90,11 +90,14 @@ def _loop_values(scope: Scope, loop: Loop) -> tuple[Array, Array]:
         else:
             starts = np.cumsum(lengths) - lengths
             values.append(np.repeat(first - starts, lengths) + np.arange(len(outer[-1])))
+    if len(outer) == 1:
+        return outer[0], values[0]
     order = np.argsort(np.concatenate(outer), kind="stable")
     return np.concatenate(outer)[order], np.concatenate(values)[order]
 
 
 def _range(scope: Scope, over: Expr) -> tuple[Array, Array, bool]:
+    """A loop's first value and length in each row or, if it is over a vector, all its values."""
     if isinstance(over, Span):
         return *scope.span(over), False
     listed = scope.whole(over, scope.of_rank(over, 1, "a loop"))
@@ -108,6 +111,7 @@ def right_side(statement: Statement, scope: Scope) -> LawTerms | Term:
 
 
 def compile_blocks(statement: Statement, scope: Scope) -> list[Block]:
+    """The statement's rows in `scope` as blocks: one, unless their shapes differ."""
     groups = scope.in_groups(lambda rows: _compile(statement, rows)) if len(scope) else ()
     return [block for _, block in groups]
 

@@ -52,6 +52,7 @@ def _refuse_infinite_predictors(block: Block) -> None:
 
 
 def refuse_improper(blocks: Iterable[Block], so: str = "the model has no evidence") -> None:
+    """Refuses a block with an improper prior. `so` says what that rules out."""
     for block in blocks:
         if block.law and not block.law.distribution.proper:
             problem = f"{block.name} has an improper prior, so {so}."
@@ -60,6 +61,7 @@ def refuse_improper(blocks: Iterable[Block], so: str = "the model has no evidenc
 
 
 def not_a_number(block: Block, at: int) -> BadValue:
+    """The error for a row whose value is NaN, which names the innermost part that is."""
     row = Row(block.scope, at)
     values = ((part, row.value(part)) for part in walk(*block.statement.inputs) if part != Span())
     innermost = [part for part, value in values if value is not None and np.isnan(value).any()][-1]
@@ -70,7 +72,7 @@ def not_a_number(block: Block, at: int) -> BadValue:
 
 
 def check_scales(block: Block) -> None:
-    """The Python form writes a scale as `pow(scale, -2)`, which would hide a negative one."""
+    """Refuses a negative scale in the data, which `pow(scale, -2)` would hide."""
     for arg in block.statement.inputs if block.law else ():
         if isinstance(arg, Call) and arg.function == "pow" and arg.args[1] == Number(-2):
             scale = block.scope.term(arg.args[0]).evaluate(State(block.scope.variables))
@@ -113,9 +115,11 @@ class _Checker:
             wrong = settled & _any_in_row(~parameter.domain.holds(arg))
             if wrong.any():
                 row = Row(self.block.scope, at := int(np.argmax(wrong)))
+                found = f"{row.text(expr)} is {number_text(arg[0, at])}{others(int(wrong.sum()))}"
+                found = f"This has {row.text(expr)}" if isinstance(expr, Number) else found
                 problem = (
-                    f"{row.text(expr)} is {number_text(arg[0, at])}{others(int(wrong.sum()))}, but "
-                    f"the {parameter.name} of {law.name} must be {parameter.domain.words}."
+                    f"{found}, but the {parameter.name} of {law.name} must be "
+                    f"{parameter.domain.words}."
                 )
                 facts = "" if isinstance(expr, Ref) else row.facts(expr)
                 order = f"The arguments are {law.name}({', '.join(p.name for p in parameters)})."
@@ -146,6 +150,7 @@ class _Checker:
             self._refuse(self.value > upper, "{value}, but {law} allows at most {end}", cure, upper)
 
     def density(self) -> None:
+        """Refuses observations with no density, whatever values the unknown arguments take."""
         settled = self.observed & self.settled
         cure = "Check these values against each other."
         if self.statement.law.name == "dinterval":
@@ -185,6 +190,7 @@ class _Checker:
         return finite
 
     def _refuse(self, wrong: Array, problem: str, cure: str, end: Array | float = 0) -> None:
+        """Raises the error for the first `wrong` row, with its value, law and end filled in."""
         if not wrong.any():
             return
         wrong = _any_in_row(wrong if wrong.ndim > 1 else wrong.reshape(1, -1))

@@ -9,11 +9,11 @@ from bayesrun.compiler.analysis.describe import Row, RowScope, number_text
 from bayesrun.compiler.analysis.terms import Term, direct_reads
 from bayesrun.compiler.analysis.variables import Variable, shape_words
 from bayesrun.errors import BayesrunError, DataError, ModelError, Place, did_you_mean
+from bayesrun.language.limits import first_faults
 from bayesrun.language.spec.expressions import Call, Expr, Ref, Span, walk
-from bayesrun.language.spec.statements import Declaration, Definition
+from bayesrun.language.spec.statements import Declaration, Definition, Statement
 from bayesrun.language.spec.text import expression_text
 
-MOST_REPORTED = 10
 type Shape = tuple[int, ...]
 
 
@@ -21,13 +21,19 @@ class BadValue(DataError):
     """A value in the data is impossible, in a model whose structure is sound."""
 
 
+class Cycle(ModelError):
+    """Nodes depend on themselves. Every row of each of the `statements` is on such a cycle."""
+
+    statements: Sequence[Statement] = ()
+
+
 def together(faults: Sequence[BayesrunError]) -> BayesrunError:
-    messages = list(dict.fromkeys(map(str, faults)))
-    if len(messages) > MOST_REPORTED:
-        messages[MOST_REPORTED:] = [f"... and {len(messages) - MOST_REPORTED} more."]
+    """Several faults as one error, of the most specific kind that they share."""
+    if len(faults) == 1:
+        return faults[0]
     kinds = (kind for kind in (ModelError, BadValue) if all(isinstance(f, kind) for f in faults))
     kind: type[BayesrunError] = next(kinds, DataError)
-    return kind("\n\n".join(messages))
+    return kind(first_faults(map(str, faults)))
 
 
 def others(count: int) -> str:

@@ -10,13 +10,19 @@ from bayesrun.compiler.analysis import faults
 from bayesrun.compiler.analysis.blocks import Block
 from bayesrun.compiler.analysis.scope import group_rows
 from bayesrun.compiler.analysis.variables import Variable
-from bayesrun.errors import ModelError
 
 type Step = tuple[Block, Array]  # a block, and rows of it that do not depend on each other
+
+_ONE_WAY = (
+    "A node cannot depend on itself. Write a prior that is given as full conditionals in one "
+    "direction, each element given those before it, or with dmnorm or car.normal."
+)
 
 
 def components[T: Hashable](parents: Mapping[T, Iterable[T]]) -> list[list[T]]:
     """Groups of nodes that depend on each other, parents first."""
+    if len(parents) == 1:
+        return [list(parents)]
     graph = {node: [p for p in own if p in parents and p != node] for node, own in parents.items()}
     try:
         return [[node] for node in TopologicalSorter(graph).static_order()]
@@ -25,6 +31,7 @@ def components[T: Hashable](parents: Mapping[T, Iterable[T]]) -> list[list[T]]:
 
 
 def _condensed[T: Hashable](graph: Mapping[T, list[T]]) -> list[list[T]]:
+    """The strongly connected components of a graph that has cycles, parents first."""
     from scipy.sparse import coo_array, csgraph  # slow to import, and only recursion needs it
 
     number = {node: position for position, node in enumerate(graph)}
@@ -56,6 +63,8 @@ def block_parents(blocks: Sequence[Block]) -> dict[Block, list[Block]]:
 
 def schedule(blocks: Sequence[Block]) -> list[Step]:
     """Steps that read only what earlier steps, or blocks not listed, define."""
+    if len(blocks) == 1 and all(name != blocks[0].name for name, _ in blocks[0].reads):
+        return [(blocks[0], np.arange(len(blocks[0])))]
     parents = block_parents(blocks)
     steps: list[Step] = []
     for group in components(parents):
@@ -86,6 +95,7 @@ def _owners(blocks: Sequence[Block], row_labels: Sequence[Array]) -> dict[str, A
 
 
 def _row_by_row(blocks: Sequence[Block]) -> list[Step]:
+    """The steps of blocks that read each other, as in a time series: rows by their depth."""
     starts = np.cumsum([0, *map(len, blocks)])
     numbers = [start + np.arange(len(block)) for start, block in zip(starts, blocks, strict=False)]
     owners = _owners(blocks, numbers)
@@ -99,15 +109,19 @@ def _row_by_row(blocks: Sequence[Block]) -> list[Step]:
     parent, child = np.concatenate(edges, axis=1)
     depth = _depths(parent, child, starts[-1])
     which = np.repeat(np.arange(len(blocks)), np.diff(starts))
-    owner = which.tolist()
     if (depth < 0).any():
         ring = _ring(parent, child, depth < 0)
-        raise _cycle([(blocks[owner[row]], row - starts[owner[row]]) for row in ring])
+        fault = _cycle([(blocks[which[row]], row - starts[which[row]]) for row in ring])
+        on_cycles = (depth < 0) & (_depths(child, parent, starts[-1]) < 0)
+        pairs = zip(blocks, numbers, strict=True)
+        fault.statements = [block.statement for block, own in pairs if on_cycles[own].all()]
+        raise fault
     groups = group_rows(depth * len(blocks) + which)
-    return [(blocks[owner[rows[0]]], rows - starts[owner[rows[0]]]) for rows in groups]
+    own_rows = np.arange(starts[-1]) - starts[which]
+    return [(blocks[which[rows[0]]], own_rows[rows]) for rows in groups]
 
 
-def _cycle(ring: Sequence[tuple[Block, int]]) -> ModelError:
+def _cycle(ring: Sequence[tuple[Block, int]]) -> faults.Cycle:
     elements = [
         block.scope.variables[block.name].element(block.flat_cells[row, 0])
         for block, row in [*ring[:6], ring[0]]
@@ -115,7 +129,8 @@ def _cycle(ring: Sequence[tuple[Block, int]]) -> ModelError:
     if len(ring) > 6:
         elements.insert(6, "...")
     problem = f"These nodes form a cycle: {' needs '.join(elements)}."
-    return ModelError(ring[0][0].scope.place.explain(problem, faults.NO_CYCLES))
+    cure = _ONE_WAY if any(block.law for block, _ in ring) else faults.NO_CYCLES
+    return faults.Cycle(ring[0][0].scope.place.explain(problem, cure))
 
 
 def _depths(parent: Array, child: Array, count: int) -> Array:
@@ -135,6 +150,7 @@ def _depths(parent: Array, child: Array, count: int) -> Array:
 
 
 def _ring(parent: Array, child: Array, stuck: Array) -> list[int]:
+    """The nodes of one cycle, among those that are `stuck` on or below one."""
     inside = stuck[parent] & stuck[child]
     before = dict(zip(child[inside].tolist(), parent[inside].tolist(), strict=True))
     node = int(np.argmax(stuck))

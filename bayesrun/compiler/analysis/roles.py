@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from functools import cache
 
 import numpy as np
 
@@ -87,8 +88,17 @@ def check_reads(block: Block) -> None:
 
 def settle_constants(steps: Sequence[Step], variables: Mapping[str, Variable]) -> None:
     """Compute the deterministic cells that depend on data alone."""
+
+    @cache
+    def may_be_constant(block: Block) -> bool:
+        """Asked once, so that a long recursion on something random is not tried row by row."""
+        reads = (
+            (variables[name].role[cells] == Role.FORWARD).any(1) for name, cells in block.reads
+        )
+        return not (block.law or not block.name or any(random.all() for random in reads))
+
     for block, rows in steps:
-        if block.law or not block.name:
+        if not may_be_constant(block):
             continue
         settled = np.ones(len(rows), bool)
         for name, cells in block.reads:
@@ -110,12 +120,19 @@ def split_by_role(
     def needed_rows(block: Block, rows: Array) -> Array:
         if not block.name:
             return np.ones(len(rows), bool)
-        return needed[block.name][block.flat_cells[rows]].any(1)
+        cells = block.flat_cells if len(rows) == len(block) else block.flat_cells[rows]
+        return needed[block.name][cells].any(1)
 
+    finished: dict[Block, bool] = {}  # a block whose rows are all needed is done in one go
     for block, rows in reversed(steps):
-        if len(rows := rows[needed_rows(block, rows)]):
-            for name, cells in block.reads:
-                needed[name][take_rows(cells, rows)] = True
+        if block not in finished:
+            rows = np.arange(len(block))
+        elif finished[block]:
+            continue
+        rows = rows[needed_rows(block, rows)]
+        finished[block] = len(rows) == len(block)
+        for name, cells in block.reads if len(rows) else ():
+            needed[name][take_rows(cells, rows)] = True
 
     result = []
     for block in blocks:

@@ -11,7 +11,7 @@ import numpy as np
 from bayesrun.arrays import Array
 from bayesrun.compiler.analysis.scope import Scope
 from bayesrun.compiler.analysis.value_ranges import Range, ValueRanges
-from bayesrun.compiler.analysis.variables import Role, State
+from bayesrun.compiler.analysis.variables import Role
 from bayesrun.language.spec.expressions import (
     Call,
     Expr,
@@ -49,28 +49,13 @@ class Rows:
 
     def values(self, expr: Expr) -> Array:
         """A settled expression, as (rows, *own shape). It must have one shape in all rows."""
-        scope = self.scope
-        parts = list(self._parts(expr))
-        if len(parts) == 1:
-            return np.broadcast_to(parts[0][1], (len(scope), *parts[0][1].shape[1:]))
-        values = np.empty((len(scope), *parts[0][1].shape[1:]))
-        for rows, part in parts:
-            values[rows] = part
-        return values
-
-    def _parts(self, expr: Expr) -> list[tuple[Array, Array]]:
-        """The positions and values of each group of rows in which the parts have one shape."""
-        scope = self.scope
-        numbered = Scope(scope.variables, scope.place, scope.counters, np.arange(len(scope)))
-        with np.errstate(all="ignore"):
-            terms = numbered.in_groups(lambda rows: rows.term(expr))
-            return [(rows.passes, term.evaluate(State({}))[0]) for rows, term in terms]
+        return self.scope.values(expr)
 
     def is_finite(self, expr: Expr) -> bool:
         """Whether the settled numbers in the expression are."""
         if not self.is_settled(expr):
             return isinstance(expr, Ref) or all(map(self.is_finite, children(expr)))
-        return all(np.isfinite(part).all() for _, part in self._parts(expr))
+        return all(np.isfinite(part).all() for _, part in self.scope.values_by_group(expr))
 
     def range(self, expr: Expr, ranges: ValueRanges) -> Range:
         """Ends that hold in every row, whatever the unknowns are."""
@@ -78,7 +63,7 @@ class Rows:
         def bounded(part: Expr) -> Expr:
             if isinstance(part, Span) or not self.is_settled(part):
                 return part if isinstance(part, Ref | Span) else map_children(part, bounded)
-            values = np.concatenate([own for _, own in self._parts(part)], axis=None)
+            values = np.concatenate([own for _, own in self.scope.values_by_group(part)], axis=None)
             return call("c", values.min(), values.max()) if values.size else part
 
         return ranges.range(bounded(expr))
@@ -91,7 +76,7 @@ class Rows:
     def is_positive(self, expr: Expr, ranges: ValueRanges) -> bool:
         """Whether the expression is above 0, and not merely at least 0."""
         if self.is_settled(expr):
-            return all((part > 0).all() for _, part in self._parts(expr))
+            return all((part > 0).all() for _, part in self.scope.values_by_group(expr))
         if ranges.range(expr)[0] > 0:
             return True
         match expr:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, replace
+from itertools import pairwise
 from typing import NoReturn
 
 import numpy as np
@@ -22,13 +23,14 @@ from bayesrun.compiler.analysis.terms import (
     squeezed,
     take_rows,
 )
-from bayesrun.compiler.analysis.variables import Variable
+from bayesrun.compiler.analysis.variables import State, Variable
 from bayesrun.errors import Place
 from bayesrun.language.catalog import DISTRIBUTIONS, FUNCTIONS
 from bayesrun.language.spec.expressions import Call, Expr, Law, LogDensity, Number, Ref, Span
 
 MAX_ROWS = 20_000_000  # passes through a statement's loops, and cells of a variable not in the data
 MAX_CELLS = 50_000_000  # cells that one expression touches over all its rows, beyond the data's own
+BLANK = Span()  # the index in x[]
 
 
 class Ragged(Exception):
@@ -47,7 +49,10 @@ class Unshaped(Exception):
 
 @dataclass(frozen=True, eq=False)
 class Scope:
-    """Rows of a statement. `passes` numbers them in the order in which its loops run."""
+    """Rows of a statement, with the value of each loop counter in each row.
+
+    A row is one pass through the statement's loops, and `passes` numbers the rows in that order.
+    """
 
     variables: Mapping[str, Variable]
     place: Place
@@ -63,10 +68,10 @@ class Scope:
 
     def take(self, rows: Array) -> Scope:
         counters = {name: values[rows] for name, values in self.counters.items()}
-        return replace(self, counters=counters, passes=self.passes[rows])
+        return Scope(self.variables, self.place, counters, self.passes[rows])
 
     def in_groups[T](self, compile_rows: Callable[[Scope], T]) -> Iterator[tuple[Scope, T]]:
-        """Compile as few groups of rows as differences in shape allow."""
+        """Calls `compile_rows` on all the rows, or on groups if slices differ in length."""
         try:
             compiled = compile_rows(self)
         except Ragged as ragged:
@@ -99,6 +104,23 @@ class Scope:
                 return self._log_density(value, law)
         raise TypeError(expr)
 
+    def values(self, expr: Expr) -> Array:
+        """An expression that the data settle, as (rows, *own shape)."""
+        (_, first), *others = groups = self.values_by_group(expr)
+        if not others:
+            return np.broadcast_to(first, (len(self), *first.shape[1:]))
+        values = np.empty((len(self), *first.shape[1:]))
+        for rows, part in groups:
+            values[rows] = part
+        return values
+
+    def values_by_group(self, expr: Expr) -> list[tuple[Array, Array]]:
+        """The positions and the values of each group of rows in which its parts have one shape."""
+        numbered = replace(self, passes=np.arange(len(self)))
+        with np.errstate(all="ignore"):
+            terms = numbered.in_groups(lambda rows: rows.term(expr))
+            return [(rows.passes, term.evaluate(State({}))[0]) for rows, term in terms]
+
     def span(self, span: Span) -> tuple[Array, Array]:
         """Each row's first value and length."""
         assert span.first and span.last
@@ -106,17 +128,28 @@ class Scope:
         return first, np.maximum(last - first + 1, 0)
 
     def whole_number(self, expr: Expr) -> Array:
-        return self.whole(expr, self.of_rank(expr, 0))
+        """A single number that the data must settle, as an integer for each row."""
+        plain = self.plain_index(expr)
+        return self.whole(expr, self.of_rank(expr, 0)) if plain is None else plain
+
+    def plain_index(self, expr: Expr) -> Array | None:
+        """The integers of a loop counter or a literal, which most indices are, without checks."""
+        if isinstance(expr, Number):
+            is_whole = abs(expr.value) < 2**53 and expr.value == int(expr.value)
+            return np.array([int(expr.value)]) if is_whole else None
+        values = (
+            self.counters.get(expr.name) if isinstance(expr, Ref) and not expr.indices else None
+        )
+        return values if values is not None and values.dtype == np.intp else None
 
     def whole(self, expr: Expr, term: Term) -> Array:
         """A term that must be settled by the data, as integers."""
         if not isinstance(term, Fixed):
             raise faults.not_fixed(self, expr, term)
-        rounded = np.round(term.value)
-        wrong = ~(np.abs(term.value - rounded) < 1e-8)
-        if wrong.any():
-            raise faults.not_whole(self, expr, term.value, wrong)
-        return np.clip(rounded, -(2**53), 2**53).astype(np.intp)
+        rounded = np.rint(term.value)
+        if not (is_whole := np.abs(term.value - rounded) < 1e-8).all():
+            raise faults.not_whole(self, expr, term.value, ~is_whole)
+        return np.minimum(np.maximum(rounded, -(2**53)), 2**53).astype(np.intp)
 
     def of_rank(self, expr: Expr, rank: int, user: str = "") -> Term:
         """The term as a scalar, vector or matrix. `user` is what needs it, for the error."""
@@ -129,6 +162,7 @@ class Scope:
         return reshape(term, shape + (1,) * (rank - len(shape)))
 
     def law(self, law: Law) -> LawTerms:
+        """A distribution's arguments and bounds as terms, with their shapes checked."""
         row = DISTRIBUTIONS[law.name]
         ranks = (parameter.rank for parameter in parameters_of(row, len(law.args)))
         if law.name == "dsum":  # the one law that applies to arrays cell by cell
@@ -163,14 +197,18 @@ class Scope:
         limit = MAX_CELLS + variable.size
         for axis, (index, extent) in enumerate(zip(ref.indices, variable.shape, strict=True)):
             stride = math.prod(variable.shape[axis + 1 :])
-            term = Fixed(np.arange(1.0, extent + 1)[None]) if index == Span() else self.term(index)
-            if not isinstance(term, Fixed) and not squeezed(term.shape):
-                picks.append(Pick(reshape(term, ()), stride, extent))
-                continue
-            positions = self.whole(index, term)
+            positions = (
+                np.arange(1, extent + 1)[None] if index == BLANK else self.plain_index(index)
+            )
+            if positions is None:
+                term = self.term(index)
+                if not isinstance(term, Fixed) and not squeezed(term.shape):
+                    picks.append(Pick(reshape(term, ()), stride, extent))
+                    continue
+                positions = self.whole(index, term)
             if not positions.size or positions.min() < 1 or positions.max() > extent:
                 raise faults.out_of_range(self, ref, axis, positions, variable)
-            offsets = (positions - 1) * stride
+            offsets = positions - 1 if stride == 1 else (positions - 1) * stride
             if offsets.ndim > 1:
                 cells = cells[..., None]
                 self.check_size(
@@ -193,6 +231,7 @@ class Scope:
         return read
 
     def _measure(self, call: Call) -> Term:
+        """`length(x)` or `dim(x)[k]`, which need the shape of x and not its values."""
         subject, *axis = call.args
         shape = self.locate(subject).shape if isinstance(subject, Ref) else self.term(subject).shape
         if call.function == "length":
@@ -206,6 +245,7 @@ class Scope:
         return Fixed(extents[which - 1])
 
     def _call(self, call: Call) -> Term:
+        """A function of terms. One that is not elementwise is tried on ones, to find its shape."""
         function = FUNCTIONS[call.function]
         args = [self.term(arg) for arg in call.args]
         shapes = [arg.shape for arg in args]
@@ -257,5 +297,8 @@ class Scope:
 
 def group_rows(keys: Array) -> list[Array]:
     """The row numbers that share each key, by rising key."""
+    if not len(keys) or (keys == keys[0]).all():
+        return [np.arange(len(keys))] if len(keys) else []
     order = np.argsort(keys, kind="stable")
-    return np.split(order, np.flatnonzero(np.diff(keys[order])) + 1) if len(keys) else []
+    ends = (np.flatnonzero(np.diff(keys[order])) + 1).tolist()
+    return [order[start:end] for start, end in pairwise([0, *ends, len(keys)])]

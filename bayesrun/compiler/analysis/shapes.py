@@ -10,8 +10,9 @@ from bayesrun.compiler.analysis.blocks import right_side
 from bayesrun.compiler.analysis.scope import MAX_ROWS, Scope
 from bayesrun.compiler.analysis.terms import squeezed
 from bayesrun.compiler.analysis.variables import Variable
+from bayesrun.language.catalog import DISTRIBUTIONS
 from bayesrun.language.spec.expressions import Expr, Ref, Span, walk
-from bayesrun.language.spec.statements import Declaration, Definition, Factor, Spec
+from bayesrun.language.spec.statements import Declaration, Definition, Factor, Spec, Stochastic
 
 
 def given_variables(spec: Spec, data: Mapping[str, Array]) -> dict[str, Variable]:
@@ -68,10 +69,16 @@ def defined_shape(definitions: Sequence[tuple[Definition, Scope]]) -> tuple[int,
 def _last_position(index: Expr, scope: Scope) -> int:
     if index == Span():
         return 0
+    if (plain := scope.plain_index(index)) is not None:
+        return int(plain.max(initial=1))
     groups = scope.in_groups(lambda rows: rows.whole(index, rows.term(index)))
     return max(int(positions.max(initial=1)) for _, positions in groups)
 
 
 def _shape_of_right_side(statement: Definition, scope: Scope) -> tuple[int, ...]:
+    if isinstance(statement, Stochastic):
+        row = DISTRIBUTIONS[statement.law.name]
+        if not (row.rank or row.observable):
+            return ()
     shape = right_side(statement, scope.take(np.zeros(1, np.intp))).shape
     return shape if squeezed(shape) else ()

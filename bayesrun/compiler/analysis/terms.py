@@ -22,8 +22,14 @@ def take_rows(per_row: Array, rows: Array) -> Array:
     return per_row if len(per_row) == 1 else per_row[rows]
 
 
+class _Compiled:
+    def reads(self) -> Iterator[Reading]:
+        """Each variable that the term reads, with the cells that each row might read."""
+        return ((read.name, read.candidates) for read in direct_reads(self))
+
+
 @dataclass(frozen=True, eq=False)
-class Fixed:
+class Fixed(_Compiled):
     """A value that the data settle."""
 
     value: Array
@@ -38,9 +44,6 @@ class Fixed:
     def take(self, rows: Array) -> Fixed:
         return Fixed(take_rows(self.value, rows))
 
-    def reads(self) -> Iterator[Reading]:
-        return iter(())
-
 
 @dataclass(frozen=True, eq=False)
 class Pick:
@@ -52,8 +55,11 @@ class Pick:
 
 
 @dataclass(frozen=True, eq=False)
-class Read:
-    """Cells of a variable. Each pick moves them along its axis, from that axis's start."""
+class Read(_Compiled):
+    """Cells of a variable, as (rows or 1, *shape).
+
+    Along an axis with a random index they are at the first position, and a `Pick` moves them.
+    """
 
     name: str
     cells: Array
@@ -89,14 +95,9 @@ class Read:
             cells = cells[..., None] + np.arange(pick.extent) * pick.stride
         return cells.reshape(len(cells), -1)
 
-    def reads(self) -> Iterator[Reading]:
-        yield self.name, self.candidates
-        for pick in self.picks:
-            yield from pick.index.reads()
-
 
 @dataclass(frozen=True, eq=False)
-class Apply:
+class Apply(_Compiled):
     """A NumPy function of other terms, at least one of which is unknown."""
 
     compute: Callable[..., Array]
@@ -108,10 +109,6 @@ class Apply:
 
     def take(self, rows: Array) -> Apply:
         return Apply(self.compute, tuple(arg.take(rows) for arg in self.args), self.shape)
-
-    def reads(self) -> Iterator[Reading]:
-        for arg in self.args:
-            yield from arg.reads()
 
 
 type Term = Fixed | Read | Apply
@@ -138,7 +135,8 @@ def squeezed(shape: tuple[int, ...]) -> tuple[int, ...]:
     return tuple(extent for extent in shape if extent != 1)
 
 
-def direct_reads(term: Term) -> Iterator[Read]:
+def direct_reads(term: _Compiled) -> Iterator[Read]:
+    """Every `Read` in a term, those of random indices among them."""
     if isinstance(term, Read):
         yield term
         for pick in term.picks:
@@ -149,6 +147,7 @@ def direct_reads(term: Term) -> Iterator[Read]:
 
 
 def fixed_values(term: Term) -> Iterator[Array]:
+    """The values of the parts of a term that the data settle."""
     if isinstance(term, Fixed):
         yield term.value
     elif isinstance(term, Apply):

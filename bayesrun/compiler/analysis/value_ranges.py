@@ -24,7 +24,10 @@ _WITHIN_ARGUMENTS = {"c", "max", "min", "mean", "sort", "t"}
 
 
 class ValueRanges:
-    """Answers hold for every cell of a variable. A name that is no variable is a loop counter."""
+    """Interval arithmetic over a model. An answer holds for every cell of a variable.
+
+    A name that is no variable is a loop counter, which is whole and may have any value.
+    """
 
     def __init__(self, bound: BoundModel) -> None:
         self.bound = bound
@@ -69,6 +72,7 @@ class ValueRanges:
         return ANY
 
     def support(self, law: Law) -> Range:
+        """The least and the greatest value that a distribution can give."""
         row = DISTRIBUTIONS[law.name]
         if row.space == "simplex":
             return _UNIT
@@ -134,5 +138,6 @@ def _range_of_call(function: str, args: list[Range]) -> Range:
 
 def _corners(function: str, args: list[Range]) -> Range:
     """The range of a function that is monotone in each argument. 0/0 and the like add nothing."""
-    ends = FUNCTIONS[function].evaluate(*np.array(list(product(*args))).T)
+    corners = np.array(list(product(*args))) + 0.0  # which turns -0 to 0, lest 1 / -0 be -inf
+    ends = FUNCTIONS[function].evaluate(*corners.T)
     return ANY if np.isnan(ends).all() else (float(np.nanmin(ends)), float(np.nanmax(ends)))

@@ -35,7 +35,7 @@ class Variable:
 
     def has(self, *roles: Role) -> Array:
         """A flat mask of the cells with one of the roles."""
-        return np.logical_or.reduce([self.role == role for role in roles])
+        return np.logical_or.reduce([self.role == int(role) for role in roles])
 
     def element(self, cell: int) -> str:
         return element_name(self.name, self.shape, cell)

@@ -2,7 +2,7 @@
 
 The sources are the OpenBUGS 3.2 manual ("Model Specification") and the NIMBLE manual ("Writing
 models in NIMBLE's dialect of BUGS"). WinBUGS stands for OpenBUGS too. What only the data can
-settle is left to `compiler/dialects.py`.
+settle is left to `compiler/winbugs.py`.
 """
 
 import inspect
@@ -14,18 +14,18 @@ from typing import Any
 from lark import Tree
 
 from bayesrun.language import vocabulary
-from bayesrun.language.bugs.tokens import Source
+from bayesrun.language.bugs.syntax import Source
 from bayesrun.language.spec.expressions import Expr, Law, LogDensity, Number, Ref, Span, call
 from bayesrun.language.spec.statements import DialectName
 from bayesrun.language.vocabulary import Misuse
 
 type Args = tuple[Expr, ...]
 type Named = Mapping[str, Expr]
-type Form = Any  # a function: one set of argument names, and what a call with them means
+type Signature = Any  # a function: one set of argument names, and what a call with them means
 
 
 class Jags:
-    """Looks names up in the catalog. `notes` gathers each meaning that is not JAGS's."""
+    """Reads names with JAGS's meanings. A subclass adds a note for each that it changes."""
 
     name: DialectName = "JAGS"
 
@@ -74,7 +74,7 @@ class WinBugs(Jags):
 
 
 class Nimble(Jags):
-    """Without `certain`, the text may be JAGS with a few of NIMBLE's spellings in it."""
+    """NIMBLE's meanings. Unless that is `certain`, a call that JAGS reads otherwise is refused."""
 
     name = "NIMBLE"
 
@@ -170,18 +170,18 @@ def _refuse_names(name: str, named: Named) -> None:
         )
 
 
-def _names(form: Form) -> dict[str, bool]:
+def _names(form: Signature) -> dict[str, bool]:
     """A form's argument names, and whether each must be given."""
     parameters = inspect.signature(form).parameters.values()
     return {each.name.removesuffix("_"): each.default is each.empty for each in parameters}
 
 
-def _listed(form: Form, layout: str = "{}") -> str:
+def _listed(form: Signature, layout: str = "{}") -> str:
     return ", ".join(map(layout.format, _names(form)))
 
 
-def _matched(name: str, forms: Sequence[Form], args: Args, named: Named) -> Any:
-    """As R matches arguments: by name first, and then by position among the names left over."""
+def _matched(name: str, forms: Sequence[Signature], args: Args, named: Named) -> Any:
+    """Calls the signature that fits the arguments: by name, then by position, as R does."""
     left = dict.fromkeys(each for form in forms for each in _names(form) if each not in named)
     given = {**dict(zip(left, args, strict=False)), **named}
     for form in forms if len(args) <= len(left) else ():
@@ -241,7 +241,7 @@ def _car_normal(
 
 
 # The first form of each is also what its arguments mean by position.
-_NIMBLE_LAWS: dict[str, tuple[Form, ...]] = {
+_NIMBLE_LAWS: dict[str, tuple[Signature, ...]] = {
     "dbern": (lambda prob: ("dbern", prob),),
     "dbin": (lambda prob, size: ("dbin", prob, size),),
     "dcat": (lambda prob: ("dcat", prob),),
@@ -336,7 +336,7 @@ INVERSES: dict[str, tuple[str, Callable[[Expr], Expr]]] = {
     "dinvwish": ("dwish", lambda x: call("inverse", x)),
 }
 
-NIMBLE_FUNCTIONS: dict[str, Form] = {
+NIMBLE_FUNCTIONS: dict[str, Signature] = {
     "expit": lambda x: call("ilogit", x),
     "iprobit": lambda x: call("phi", x),
     "floor": _floor,
@@ -353,7 +353,7 @@ NIMBLE_FUNCTIONS: dict[str, Form] = {
 }
 
 # In an expression, NIMBLE's dnorm, pnorm, qnorm and the like have R's parameters.
-_R_FAMILIES: dict[str, tuple[Form, ...]] = {
+_R_FAMILIES: dict[str, tuple[Signature, ...]] = {
     "norm": (lambda mean=_ZERO, sd=_ONE: ("dnorm", mean, _precision(sd)),),
     "lnorm": (lambda meanlog=_ZERO, sdlog=_ONE: ("dlnorm", meanlog, _precision(sdlog)),),
     "logis": (lambda location=_ZERO, scale=_ONE: ("dlogis", location, 1 / scale),),

@@ -14,9 +14,8 @@ from bayesrun.errors import ModelError, Place
 from bayesrun.language import limits, vocabulary
 from bayesrun.language.bugs import advice
 from bayesrun.language.bugs.dialects import INVERSES, Args, Jags, Named, WinBugs, dialect_of
-from bayesrun.language.bugs.syntax import expression_tree, program_tree
-from bayesrun.language.bugs.tokens import Source
-from bayesrun.language.spec.expressions import Call, Expr, Law, Number, Ref, Span, call
+from bayesrun.language.bugs.syntax import Source, expression_tree, program_tree
+from bayesrun.language.spec.expressions import Call, Expr, Law, Number, Ref, Span, call, names_in
 from bayesrun.language.spec.statements import (
     Declaration,
     Definition,
@@ -28,11 +27,12 @@ from bayesrun.language.spec.statements import (
 )
 from bayesrun.language.vocabulary import Misuse
 
-_MOST_FAULTS_SHOWN = 10
+_RENAME = "Give the counter and the variable different names."
 _SYNONYMS = {"&": "&&", "|": "||"}
 
 
 def read_model(path: str | PathLike[str]) -> Spec:
+    """The model in a file, as for `parse_model`."""
     path = Path(path)
     try:
         with path.open(encoding="utf-8-sig", errors="replace") as file:
@@ -68,6 +68,7 @@ def parse_model(text: str, file: str = "model") -> Spec:
 
 
 def _as_winbugs(source: Source, tree: Tree, dialect: WinBugs) -> Spec:
+    """The WinBUGS reading of a text, which is parsed again if its ranges would differ."""
     if line := _ambiguous_line(tree):
         dialect.notes.append(f"A range such as 1:n-1 means 1:(n - 1); see line {line}.")
         tree = program_tree(source, loose_ranges=True)
@@ -82,6 +83,7 @@ def _ambiguous_line(tree: Tree) -> int:
 
 
 def parse_expression(text: str) -> Expr:
+    """One JAGS expression, such as `mu[2] - mu[1]`."""
     if re.search(r"""\[\s*["']""", text):
         raise ModelError(
             "An expression picks elements by number, as in mu[2] - mu[1], and not by label.\n"
@@ -104,6 +106,7 @@ class _Reader:
     def __init__(self, source: Source, dialect: Jags) -> None:
         self.source, self.dialect = source, dialect
         self._internal: list[str] = []
+        self._counters: dict[str, str] = {}  # each open loop's, and its name in the spec
         self.place = Place()
         self._faults: list[tuple[int, str]] = []
 
@@ -131,11 +134,8 @@ class _Reader:
         )
 
     def raise_faults(self) -> None:
-        messages = list(dict.fromkeys(message for _, message in sorted(self._faults)))
-        if (hidden := len(messages) - _MOST_FAULTS_SHOWN) > 0:
-            messages[_MOST_FAULTS_SHOWN:] = [f"... and {hidden} more."]
-        if messages:
-            raise ModelError("\n\n".join(messages))
+        if self._faults:
+            raise ModelError(limits.first_faults(message for _, message in sorted(self._faults)))
 
     def _declaration(self, tree: Tree) -> Declaration:
         self._move_to(tree)
@@ -156,7 +156,7 @@ class _Reader:
         self._faults.append((self.place.line, self.place.explain(problem, cure)))
 
     def _checked[T](self, stand_in: T, look_up: Callable[..., T], *args: Any) -> T:
-        """What the vocabulary answers. After a fault, reading goes on with the stand-in."""
+        """The result of a look-up. If it fails, its fault is kept, and the stand-in given."""
         try:
             return look_up(*args)
         except Misuse as misuse:
@@ -169,8 +169,13 @@ class _Reader:
                 header, body = _parts(tree)
                 self._move_to(header)
                 counter, over = _parts(header)
-                loop = Loop(str(counter), self.whole_expression(over))
-                yield from self._statements(body, (*loops, loop))
+                values, outer, name = self.whole_expression(over), self._counters, str(counter)
+                ranges = names_in(values, *(loop.over for loop in loops))
+                while name in {*ranges, *outer.values()}:  # as in for (n in 1:n)
+                    name += "."
+                self._counters = outer | {str(counter): name}
+                yield from self._statements(body, (*loops, Loop(name, values)))
+                self._counters = outer
             else:
                 self._move_to(tree)
                 read = self._stochastic if tree.data == "stochastic" else self._deterministic
@@ -198,6 +203,7 @@ class _Reader:
     def _stochastic(
         self, left: Tree, right: Tree, bounds: Tree | None = None
     ) -> Iterator[Definition]:
+        """A `~` statement, after any statements that its link or its distribution needs."""
         kind, *ends = _parts(bounds) if bounds else ("T",)
         if right.data == "wrapped":
             kind, right, *ends = _parts(right)
@@ -214,9 +220,7 @@ class _Reader:
             self._internal.append(inverse.name)
             yield Deterministic(target, invert(inverse))
             target, law = inverse, Law(inner, law.args)
-            lower, upper = (
-                end and invert(end) for end in (upper, None if lower == Number(0) else lower)
-            )
+            lower, upper = vocabulary.reciprocal_bounds(lower, upper)
         censored = bool(lower or upper) and kind != "T" and self.dialect.name != "NIMBLE"
         if censored and law.name in ("dunif", "dcat", "dbern"):  # which only T(,) cannot bound
             law = replace(law, lower=lower, upper=upper)
@@ -225,7 +229,7 @@ class _Reader:
         yield Stochastic(target, law, censored=censored)
 
     def _drawn_node(self, left: Tree) -> Generator[Definition, None, Ref]:
-        """NIMBLE reads `logit(p) ~ ...` as `logit_p ~ ...` and `p <- ilogit(logit_p)`."""
+        """The node before a `~`. In NIMBLE, `logit(p)` there is a new node that defines `p`."""
         if left.data != "call":
             return self._variable(left)
         if self.dialect.name != "NIMBLE":
@@ -253,7 +257,10 @@ class _Reader:
         return tuple(args), named
 
     def _variable(self, tree: Tree) -> Ref:
+        """A variable that is defined or declared."""
         name, *indices = _parts(tree)
+        if name in self._counters:
+            self._fault(f"{name} is the loop's counter, so it cannot be defined.", _RENAME)
         return Ref(str(name), tuple(map(self.whole_expression, indices)))
 
     def _expression(self, tree: Tree | Token, depth: int) -> Expr:
@@ -277,6 +284,10 @@ class _Reader:
         match rule, words, operands:
             case "group", _, (inside,):
                 return inside
+            case "variable", [name], _ if name in self._counters:
+                if operands:
+                    raise Misuse(f"{name} is the loop's counter, so it has no elements.", _RENAME)
+                return Ref(self._counters[name])
             case "variable", [name], _:
                 return self.dialect.variable(name, operands)
             case "indexed_call", _, (Call("dim", (array,)), axis):

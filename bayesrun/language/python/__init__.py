@@ -1,70 +1,10 @@
 """The names that a model written in Python is made of."""
 
-from bayesrun.language.python.blocks import (
-    ICAR,
-    GaussianProcess,
-    Hurdle,
-    LogDensity,
-    ZeroInflated,
-    cholesky,
-    spline,
-)
-from bayesrun.language.python.dims import Dim
-from bayesrun.language.python.functions import (
-    Array,
-    Data,
-    inv_logit,
-    inv_probit,
-    logit,
-    probit,
-    where,
-)
-from bayesrun.language.python.nodes import Node
-from bayesrun.language.python.scalars import (
-    Bernoulli,
-    Beta,
-    BetaBinomial,
-    Binomial,
-    Cauchy,
-    ChiSquared,
-    Exponential,
-    FisherF,
-    Gamma,
-    GeneralizedGamma,
-    Geometric,
-    HalfCauchy,
-    HalfNormal,
-    HalfStudentT,
-    Hypergeometric,
-    InverseGamma,
-    Laplace,
-    Logistic,
-    LogNormal,
-    NegativeBinomial,
-    NoncentralT,
-    Normal,
-    Pareto,
-    Poisson,
-    StudentT,
-    Uniform,
-    VonMises,
-    Weibull,
-    Wiener,
-)
-from bayesrun.language.python.variables import Index
-from bayesrun.language.python.vectors import (
-    Categorical,
-    Dirichlet,
-    LKJCorr,
-    Multinomial,
-    MvNormal,
-    MvStudentT,
-    NormalMixture,
-    OrderedLogistic,
-    OrderedProbit,
-    ScaledWishart,
-    Wishart,
-)
+# ruff: noqa: F403, F405
+from bayesrun.language.python.declarations import *
+from bayesrun.language.python.distributions import *
+from bayesrun.language.python.macros import *
+from bayesrun.language.python.nodes import Dim, Node
 
 __all__ = [
     "ICAR",

@@ -3,28 +3,27 @@
 from collections.abc import Callable, Mapping
 
 from bayesrun.language.python.draft import SpecDraft
-from bayesrun.language.python.laws import Drawn
+from bayesrun.language.python.draw_layout import DrawLayout
 from bayesrun.language.python.views import Position, View, elementwise, shifted
 from bayesrun.language.spec.expressions import Call, Expr, Law, Number, Ref, Span, call, ref
 from bayesrun.language.spec.statements import Loop
-from bayesrun.language.vocabulary import Misuse
+from bayesrun.language.vocabulary import Misuse, reciprocal_bounds
 
 _ONE = Number(1)
 
 
-def write_inverse_gamma(draft: SpecDraft, variable: View, drawn: Drawn) -> None:
+def write_inverse_gamma(draft: SpecDraft, variable: View, drawn: DrawLayout) -> None:
     """The reciprocal of a gamma variable, whose bounds are the reciprocals of those given."""
     loops, position = draft.loops(drawn.axes)
     law = drawn.law(position)
-    no_floor = law.lower is None or (isinstance(law.lower, Number) and law.lower.value <= 0)
-    lower = law.upper and 1 / law.upper
-    upper = None if no_floor else law.lower and 1 / law.lower
     reciprocal = draft.variable(draft.internal("reciprocal"), drawn.axes).at(position)
-    draft.write(reciprocal, Law("dgamma", law.args, lower, upper), loops)
+    draft.write(
+        reciprocal, Law("dgamma", law.args, *reciprocal_bounds(law.lower, law.upper)), loops
+    )
     draft.write(variable.at(position), 1 / reciprocal, loops)
 
 
-def write_lkj(draft: SpecDraft, variable: View, drawn: Drawn) -> None:
+def write_lkj(draft: SpecDraft, variable: View, drawn: DrawLayout) -> None:
     """A correlation matrix from independent partial correlations on a C-vine.
 
     Those of column j are Beta(b, b) on (-1, 1), with b = eta + (n - 1 - j) / 2 (Lewandowski,

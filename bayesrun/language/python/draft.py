@@ -9,18 +9,18 @@ import numpy as np
 from bayesrun.arrays import Array
 from bayesrun.errors import Place
 from bayesrun.language import limits
-from bayesrun.language.python.dims import Dim
 from bayesrun.language.python.names import Members
+from bayesrun.language.python.nodes import Dim
 from bayesrun.language.python.views import (
     WHOLE,
     Axes,
-    Axis,
+    DimAxis,
     Extent,
     Position,
     View,
-    numbered,
     shifted,
     variable_view,
+    with_copies_numbered,
 )
 from bayesrun.language.spec.expressions import Expr, Law, Number, Ref, Span, call, ref, walk
 from bayesrun.language.spec.statements import (
@@ -85,10 +85,12 @@ class SpecDraft:
         return name
 
     def internal(self, suffix: str) -> str:
+        """A new name for a helper variable of the node being written, which results leave out."""
         self._internal.append(self.fresh(f"{self.owner}_{suffix}"))
         return self._internal[-1]
 
     def dim_name(self, dim: Dim) -> str:
+        """The name of a Dim in the spec, which is added to the dimensions when first met."""
         name = self.members.name_of(dim)
         if name is None:
             name = self._unnamed_dims.get(dim) or self.fresh(f"{self.owner}_dim")
@@ -101,16 +103,16 @@ class SpecDraft:
         return name
 
     def axes(self, dims: tuple[Dim, ...]) -> Axes:
-        return numbered(Axis(self.dim_name(dim)) for dim in dims)
+        return with_copies_numbered(DimAxis(self.dim_name(dim)) for dim in dims)
 
     def size(self, dim: str, extent: Extent = WHOLE) -> Expr:
         whole = Ref(self.dimensions[dim].size_name) if extent.whole else Number(0)
         return shifted(whole, extent.offset)
 
-    def span(self, axis: Axis) -> Span:
+    def span(self, axis: DimAxis) -> Span:
         return Span(Number(1), self.size(axis.dim, axis.length))
 
-    def counter(self, axis: Axis) -> str:
+    def counter(self, axis: DimAxis) -> str:
         key = (axis.dim, axis.copy)
         if key not in self._counters:
             initial = axis.dim[0] if axis.dim[0].isalpha() else "i"
@@ -118,7 +120,7 @@ class SpecDraft:
         return self._counters[key]
 
     def loops(
-        self, axes: Axes, skipped: Mapping[Axis, int] | None = None
+        self, axes: Axes, skipped: Mapping[DimAxis, int] | None = None
     ) -> tuple[tuple[Loop, ...], Position]:
         """Loops over the axes, and where they stand. A counter starts after those `skipped`."""
         loops, position = [], {}
@@ -129,6 +131,7 @@ class SpecDraft:
         return tuple(loops), position
 
     def variable(self, name: str, axes: Axes, levels: str | None = None) -> View:
+        """Declares a variable over the axes, and gives the view that reads it."""
         if all(axis.length == WHOLE for axis in axes):
             self._axes[name] = tuple(axis.dim for axis in axes)
         return variable_view(name, axes, levels)
@@ -137,8 +140,8 @@ class SpecDraft:
         return name in self._axes
 
     def origin(self, name: str, dim: str) -> str:
-        """The first variable behind `name` that brought `dim` into it, for lack of a subscript."""
-        counter = Ref(self.counter(Axis(dim)))
+        """The variable that makes `name` run over `dim`, as `a` does in `a + b * x`."""
+        counter = Ref(self.counter(DimAxis(dim)))
         for statement in self._blocks[False]:
             for part in walk(*statement.inputs) if statement.target.name == name else ():
                 if isinstance(part, Ref) and counter in part.indices and part.name != name:
@@ -150,6 +153,7 @@ class SpecDraft:
     def write(
         self, target: Expr, right: Expr | Law, loops: tuple[Loop, ...], *, as_data: bool = False
     ) -> None:
+        """Adds `target ~ right` or `target <- right` to the model or, `as_data`, the data block."""
         assert isinstance(target, Ref)
         statement: Definition
         if isinstance(right, Law):

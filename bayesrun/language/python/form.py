@@ -7,11 +7,13 @@ from bayesrun.errors import ModelError
 from bayesrun.language.python.lowering import lower
 from bayesrun.language.python.names import ClassBody, Members
 from bayesrun.language.python.nodes import Dim, Node
-from bayesrun.language.python.places import class_text, here, misuse
+from bayesrun.language.python.source_lines import class_text, here, misuse
 from bayesrun.language.spec.statements import Spec
 
 
 class _FormType(type):
+    """Runs the body of a model class in a `ClassBody`, and keeps that body and its text."""
+
     @classmethod
     def __prepare__(cls, name: str, bases: tuple[type, ...], /, **options: Any) -> ClassBody:
         bodies = (_body(each) for base in reversed(bases) for each in reversed(base.__mro__))
@@ -32,12 +34,27 @@ class _FormType(type):
         attributes["_class_texts"] = tuple(dict.fromkeys([*earlier, *own]))
         return super().__new__(cls, name, bases, attributes, **options)
 
+    def __setattr__(cls, name: str, value: Any) -> None:
+        _refuse_late_change(cls, name, value)
+        super().__setattr__(name, value)
+
+
+def _refuse_late_change(cls: type, name: str, value: Any) -> None:
+    """Only a class's body and its keywords make the spec, so an assignment would do nothing."""
+    is_member = isinstance(getattr(cls, name, None), Node | Dim) and name != "spec"
+    if is_member or isinstance(value, Node | Dim):
+        raise misuse(
+            f"Assigning {name} here does not change the model.",
+            f"Define it in the body of the class, or replace it: {cls.__name__}({name}=...).",
+        )
+
 
 def _body(cls: type) -> Mapping[str, Any]:
     return vars(cls).get("_class_body", vars(cls))
 
 
 def _hides(name: str, value: Any, bases: tuple[type, ...]) -> bool:
+    """Whether a member of the model has the name of an inherited method."""
     inherited = (getattr(base, name) for base in bases if hasattr(base, name))
     return isinstance(value, Node | Dim | float | int | list) and any(
         callable(attribute) or isinstance(attribute, property) for attribute in inherited
@@ -45,7 +62,7 @@ def _hides(name: str, value: Any, bases: tuple[type, ...]) -> bool:
 
 
 class PythonForm(metaclass=_FormType):
-    """Each keyword replaces the node of that name, with another node or with a number."""
+    """Makes the `spec` of a class. A keyword replaces the node of its name by a node or number."""
 
     spec: Spec
     _class_texts: tuple[str, ...]
@@ -67,3 +84,7 @@ class PythonForm(metaclass=_FormType):
                 f"{name} defines no variables.\n"
                 "Write them in the body of a subclass, as in theta = Beta(1, 1)."
             )
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        _refuse_late_change(type(self), name, value)
+        super().__setattr__(name, value)

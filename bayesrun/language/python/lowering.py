@@ -9,24 +9,28 @@ from functools import partial
 from bayesrun.errors import ModelError
 from bayesrun.language import limits
 from bayesrun.language.python import compounds
-from bayesrun.language.python.dims import Dim
+from bayesrun.language.python.declarations import ArrayNode, DataNode, Index, Observable, Random
 from bayesrun.language.python.draft import SpecDraft
-from bayesrun.language.python.laws import CATEGORICAL_LAWS, Drawn, drawn, levels_of
+from bayesrun.language.python.draw_layout import (
+    CATEGORICAL_LAWS,
+    DrawLayout,
+    lay_out_draws,
+    levels_of,
+)
 from bayesrun.language.python.names import Members
-from bayesrun.language.python.nodes import Constant, Macro, Node, Over, Subscript
+from bayesrun.language.python.nodes import Constant, Dim, Macro, Node, Over, Subscript
 from bayesrun.language.python.operations import Operations
-from bayesrun.language.python.variables import Filled, Given, Index, Observable, Random
+from bayesrun.language.python.source_lines import ClassLine
 from bayesrun.language.python.views import (
     UNNAMED_LEVELS,
     WHOLE,
     Axes,
-    Axis,
+    DimAxis,
     View,
-    listed,
+    axes_text,
     merged,
     require_within,
 )
-from bayesrun.language.python.wording import ClassLine
 from bayesrun.language.spec.statements import Input, Spec
 from bayesrun.language.vocabulary import Misuse
 
@@ -57,11 +61,13 @@ def lower(members: Members, name: str, source: str) -> Spec:
 
 
 class _Lowering(Operations):
+    """Writes each named node as a variable, the first time that it is read."""
+
     def __init__(self, draft: SpecDraft) -> None:
         super().__init__(draft)
         self._variables: dict[Node, View] = {}
         self._unfinished: set[Node] = set()
-        self._unfilled: list[tuple[str, Filled]] = []
+        self._unfilled: list[tuple[str, ArrayNode]] = []
 
     def variable(self, node: Node) -> View:
         name = self.draft.members.name_of(node)
@@ -77,31 +83,32 @@ class _Lowering(Operations):
             try:
                 with self.working_on(name, node.place):
                     self._variables[node] = self._define(name, node)
-                    if isinstance(node, Filled):
+                    if isinstance(node, ArrayNode):
                         self._settle_levels(node, self._variables[node])
             finally:
                 self._unfinished.remove(node)
         return self._variables[node]
 
-    def facts(self, subject: str) -> Operations:
-        return _Facts(self, subject)
+    def data_block(self, subject: str) -> Operations:
+        return _DataBlock(self, subject)
 
     def _invented_name(self, node: Node) -> str:
-        takes_data = isinstance(node, Given) or getattr(node, "is_observed", False)
+        takes_data = isinstance(node, DataNode) or getattr(node, "is_observed", False)
         if isinstance(node, Index) or (takes_data and not getattr(node, "column", None)):
             raise Misuse("A node that takes data needs a name.", "Give it a line in the class.")
         return self.draft.fresh(f"{self.draft.owner}_part")
 
     def _define(self, name: str, node: Node) -> View:
+        """Writes the statements of the variable `name`, and gives the view that reads it."""
         draft = self.draft
         match node:
-            case Given():
+            case DataNode():
                 levels = draft.dim_name(node) if isinstance(node, Index) else None
                 column = node.column or name
                 draft.inputs.append(Input(name, column, "index" if levels else "data", node.place))
                 given = draft.variable(name, draft.axes(node.dims), levels)
                 return compounds.Standardizer(draft, given).scores if node.standardize else given
-            case Filled():
+            case ArrayNode():
                 return self._array(name, node)
             case Random():
                 return self._random(name, node)
@@ -109,7 +116,7 @@ class _Lowering(Operations):
         if isinstance(node, Constant) and node.values.ndim:
             axes = draft.axes(node.dims) if node.dims else axes
             if len(axes) != node.values.ndim:
-                raise Misuse(f"{name} runs over {listed(axes)}, which these numbers do not fit.")
+                raise Misuse(f"{name} runs over {axes_text(axes)}, which these numbers do not fit.")
             return replace(draft.constant(name, node.values, axes), levels=levels)
         view = self.computed(node)
         if draft.defines(name):  # a building block has written it under this name
@@ -143,9 +150,9 @@ class _Lowering(Operations):
         flags = self._censoring_flags(node)
         if node.dims is None:
             tested = (flag.axes for flag in flags.values())
-            law = drawn(self, node, None, merged(self._inheritance(node)[0], *tested))
+            law = lay_out_draws(self, node, None, merged(self._inheritance(node)[0], *tested))
         else:
-            law = drawn(self, node, draft.axes(node.dims))
+            law = lay_out_draws(self, node, draft.axes(node.dims))
         _check_modifiers(node, law)
         self._check_cut_points(node)
         variable = draft.variable(name, law.axes, law.levels)
@@ -170,7 +177,7 @@ class _Lowering(Operations):
             if isinstance(index, Macro):
                 return f"{dim} is a basis. Give it weights w, .over({dim}), and write {dim} @ w."
             if isinstance(index, Index) and (origin := self.draft.origin(name, dim)) != name:
-                rows = listed(self.draft.axes(index.dims))
+                rows = axes_text(self.draft.axes(index.dims))
                 return (
                     f"{name} runs over {dim} because {origin} does. To pick the {dim} of each"
                     f" {rows}, write {origin}[{dim}] in place of {origin}."
@@ -178,27 +185,26 @@ class _Lowering(Operations):
         return ""
 
     def _check_cut_points(self, node: Random) -> None:
-        """Cut points that share one prior are in order only by chance."""
+        """Refuses cut points that share one prior without `.ordered()`."""
         members = self.draft.members
         cuts = members.current_node(node.args[1]) if node.law.startswith("dordered.") else None
         if not isinstance(cuts, Random) or cuts.is_ordered or cuts.is_observed or not cuts.dims:
             return
         along = self.view(cuts).axes[-1]
-        alike = all(self._is_apart(arg, along) for arg in cuts.args)
+        alike = all(self._is_constant_along(arg, along) for arg in cuts.args)
         if alike and self.draft.dimensions[along.dim].size != 1:
             problem = f"The cut points of {node.title} must rise, but their prior does not say so."
             cure = "Add .ordered() at the end of this distribution."
             raise ModelError(cuts.place.explain(problem, cure))
 
-    def _is_apart(self, node: Node, axis: Axis) -> bool:
-        """Whether the node is the same all along the axis."""
+    def _is_constant_along(self, node: Node, axis: DimAxis) -> bool:
         try:
             return axis not in self.view(node).axes
         except Misuse:  # a plain list, which runs along it
             return False
 
     def _write_law(
-        self, variable: View, node: Random, law: Drawn, skipped: dict[Axis, int]
+        self, variable: View, node: Random, law: DrawLayout, skipped: dict[DimAxis, int]
     ) -> None:
         place = self.draft.place
         self.draft.place = ClassLine(place.file, place.line, place.text, node.title)
@@ -210,9 +216,9 @@ class _Lowering(Operations):
         self.draft.write(variable.at({**position, **spans}), law.law(position), loops)
 
     def _censoring_flags(self, node: Random) -> dict[str, View]:
-        facts = self.facts("Which values are censored")
-        flags = {side: facts.view(flag) for side, flag in node.censoring}
-        facts.require_numbers(list(flags.values()))
+        known = self.data_block("Which values are censored")
+        flags = {side: known.view(flag) for side, flag in node.censoring}
+        known.require_numbers(list(flags.values()))
         return flags
 
     def _censor(self, name: str, node: Random, variable: View, flags: dict[str, View]) -> None:
@@ -224,8 +230,8 @@ class _Lowering(Operations):
         draft.inputs.append(Input(recorded, node.column or name, "data", node.place, hint))
         compounds.write_censoring(draft, variable, draft.variable(recorded, variable.axes), flags)
 
-    def _array(self, name: str, node: Filled) -> View:
-        """Its parts may refer to it, and to what is computed from it, so they are written later."""
+    def _array(self, name: str, node: ArrayNode) -> View:
+        """Declares an Array. Its parts may refer to it, so `fill_arrays` writes them later."""
         if not node.parts:
             raise Misuse(f"{name} is never filled.", f"Assign its parts, as in {name}[0] = ...")
         if node.is_observed:
@@ -233,7 +239,7 @@ class _Lowering(Operations):
         self._unfilled.append((name, node))
         return self.draft.variable(name, self.draft.axes(node.dims))
 
-    def _settle_levels(self, array: Filled, view: View) -> None:
+    def _settle_levels(self, array: ArrayNode, view: View) -> None:
         """An Array holds the levels of the first part that holds any."""
         for target, value in array.parts:
             with self.working_on(self.draft.owner, target.place):
@@ -261,7 +267,7 @@ class _Lowering(Operations):
         part, runs = self.subscript(target)
         skipped = {run.axis: run.start.offset for run in runs if not run.start.whole}
         if isinstance(value, Random) and self._is_drawn_in_place(value):
-            law = drawn(self, value, part.axes)
+            law = lay_out_draws(self, value, part.axes)
             require_within(merged(law.axes, self.draft.axes(value.dims or ())), part.axes)
             if value.is_observed or value.is_ordered or value.censoring or value in self._variables:
                 raise Misuse(
@@ -277,14 +283,14 @@ class _Lowering(Operations):
             self.draft.write(part.at(position), source.at(position), loops)
 
 
-class _Facts(Operations):
+class _DataBlock(Operations):
     """Nodes as the data block sees them: computed from data alone."""
 
     def __init__(self, model: _Lowering, subject: str) -> None:
         super().__init__(model.draft, as_data=True)
         self._model, self._subject = model, subject
 
-    def facts(self, subject: str) -> Operations:
+    def data_block(self, subject: str) -> Operations:
         return self
 
     def variable(self, node: Node) -> View:
@@ -293,12 +299,13 @@ class _Facts(Operations):
         if is_censored or (isinstance(node, Observable) and not node.is_observed):
             raise Misuse(f"{self._subject} must follow from the data alone.")
         is_array = isinstance(node, Constant) and node.values.ndim
-        if is_array or isinstance(node, Given | Observable):
+        if is_array or isinstance(node, DataNode | Observable):
             return self._model.variable(node)
         return self.computed(node)
 
 
-def _check_modifiers(node: Random, law: Drawn) -> None:
+def _check_modifiers(node: Random, law: DrawLayout) -> None:
+    """Refuses `.censored()`, `.ordered()` and the like where they do not apply."""
     if node.censoring and not node.is_observed:
         raise Misuse("Only data can be censored.", "Add .observed(), or use .truncated(...).")
     if node.law in _COMPOUND_LAWS and (node.is_observed or node.is_ordered):
@@ -317,6 +324,6 @@ def _check_modifiers(node: Random, law: Drawn) -> None:
         raise Misuse("Only an unobserved vector can be ordered.", "Write .over(dim).ordered().")
     if node.is_observed and any(axis.length != WHOLE for axis in law.axes):
         raise Misuse(
-            f"Data run over whole dimensions, but this runs over {listed(law.axes)}.",
+            f"Data run over whole dimensions, but this runs over {axes_text(law.axes)}.",
             "Declare y = Array(time).observed(), then fill y[0] and y[1:].",
         )

@@ -4,10 +4,9 @@ from collections.abc import Mapping
 from typing import Any
 
 from bayesrun.errors import ModelError, did_you_mean
-from bayesrun.language.python.dims import Dim
-from bayesrun.language.python.nodes import Node, Over, as_node
-from bayesrun.language.python.places import class_body, misuse
-from bayesrun.language.python.variables import Observable, Random
+from bayesrun.language.python.declarations import LIKELIHOODS, Observable, Random
+from bayesrun.language.python.nodes import Dim, Node, Over, as_node
+from bayesrun.language.python.source_lines import misuse
 
 type Member = Node | Dim
 
@@ -18,7 +17,8 @@ class ClassBody(dict[str, Any]):
     def __init__(self, inherited: Mapping[str, Any]) -> None:
         super().__init__()
         self._names = {id(value): name for name, value in inherited.items()}
-        self.unnamed: dict[Node, str] = {}
+        self._likelihoods: dict[Node, str] = {}
+        self._opened = LIKELIHOODS.set(self._likelihoods)
         self._read = {
             name
             for name, value in inherited.items()
@@ -46,10 +46,8 @@ class ClassBody(dict[str, Any]):
         super().__setitem__(name, value)
 
     def close(self) -> None:
-        for term, title in self.unnamed.items():
-            if id(term) not in self._names:
-                cure = f"Give it a line of its own, as in likelihood = {title}(...)."
-                raise ModelError(term.place.explain(f"This {title} has no name.", cure))
+        """Refuses lines that would have no effect, once the whole body has run."""
+        LIKELIHOODS.reset(self._opened)
         for name, node in self.items():
             if isinstance(node, Observable):
                 node.closed = True
@@ -57,17 +55,15 @@ class ClassBody(dict[str, Any]):
                 problem = f"This makes a new node, and leaves {name} as it was."
                 cure = f"Write the call on the line that defines {name}."
                 raise ModelError(node.copied_at.explain(problem, cure))
-
-
-def require_name(node: Node, title: str) -> Node:
-    """For a node that nothing else need read, which would be lost without a name."""
-    if isinstance(body := class_body(), ClassBody):
-        body.unnamed[node] = title
-    return node
+        for term, title in self._likelihoods.items():
+            if id(term) not in self._names and not term._is_used:
+                problem = f"This {title} has no name, so it would be left out of the model."
+                cure = "Give it a line of its own, as in likelihood = ..., and not in a list."
+                raise ModelError(term.place.explain(problem, cure))
 
 
 def _check_finished(name: str, value: Any) -> None:
-    """Either slip would leave the node out of the model."""
+    """Refuses `.observed` without its brackets, and a stray comma: both would lose the node."""
     if isinstance(getattr(value, "__self__", None), Node):
         raise misuse(f".{value.__name__} is not called.", f"Write .{value.__name__}(...).")
     if isinstance(value, tuple) and len(value) == 1 and isinstance(value[0], Node | Dim):
@@ -96,6 +92,7 @@ class Members:
         return self._names.get(id(member))
 
     def current_node(self, node: Node) -> Node:
+        """The node that now has this one's name: itself, unless it has been replaced."""
         name = self.name_of(node)
         current = node if name is None else self.current[name]
         assert isinstance(current, Node)

@@ -6,7 +6,7 @@ any node.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NoReturn
 
@@ -14,17 +14,109 @@ import numpy as np
 
 from bayesrun.arrays import Array
 from bayesrun.errors import Place
-from bayesrun.language.python import ufuncs
-from bayesrun.language.python.dims import Dim, checked_dims
-from bayesrun.language.python.places import UsageError, here, misuse
+from bayesrun.language.python.source_lines import UsageError, here, misuse
+
+# NumPy's and SciPy's functions: those that JAGS has, and those composed from others.
+_UFUNCS = {
+    **{name: name for name in ("exp", "log", "sqrt", "trunc", "sin", "cos", "tan")},
+    **{name: name for name in ("sinh", "cosh", "tanh", "arcsin", "arccos", "arctan")},
+    **{name: name for name in ("arcsinh", "arccosh", "arctanh", "logit")},
+    **{"add": "+", "subtract": "-", "multiply": "*", "divide": "/", "negative": "neg"},
+    **{"power": "pow", "float_power": "pow", "absolute": "abs", "fabs": "abs"},
+    **{"less": "<", "less_equal": "<=", "greater": ">", "greater_equal": ">="},
+    **{"equal": "==", "not_equal": "!=", "logical_and": "&&", "logical_or": "||"},
+    **{"bitwise_and": "&&", "bitwise_or": "||", "maximum": "max", "minimum": "min"},
+    **{"expit": "ilogit", "ndtr": "phi", "ndtri": "probit", "gammaln": "loggam"},
+}
+_COMPOSED_UFUNCS: dict[str, Callable[..., Any]] = {
+    "square": lambda x: x**2,
+    "reciprocal": lambda x: 1 / x,
+    "positive": lambda x: x,
+    "log1p": lambda x: np.log(1 + x),
+    "expm1": lambda x: np.exp(x) - 1,
+    "log2": lambda x: np.log(x) / np.log(2),
+    "log10": lambda x: np.log(x) / np.log(10),
+    "exp2": lambda x: 2**x,
+    "floor": lambda x: np.trunc(x) - (x < np.trunc(x)),
+    "ceil": lambda x: np.trunc(x) + (x > np.trunc(x)),
+    "sign": lambda x: (x > 0) - (x < 0),
+    "hypot": lambda x, y: np.sqrt(x**2 + y**2),
+    "logaddexp": lambda x, y: np.maximum(x, y) + np.log1p(np.exp(-abs(x - y))),
+    "logical_not": lambda x: ~x,
+    "remainder": lambda x, y: x - np.floor(x / y) * y,
+    "floor_divide": lambda x, y: np.floor(x / y),
+    "matmul": lambda x, y: x.dot(y),
+}
+
+
+class Dim:
+    """A dimension, such as the rows of a table, along which nodes run and line up.
+
+    Args:
+        size: Its length, or its labels. Without either, the data give the length.
+
+    Example:
+        trial = Dim()
+        arm = Dim(["placebo", "drug"])
+    """
+
+    def __init__(self, size: int | Iterable[Any] | None = None) -> None:
+        self.place = here()
+        self.size: int | None = None
+        self.labels: tuple[str, ...] | None = None
+        if isinstance(size, int | np.integer) and not isinstance(size, bool) and size > 0:
+            self.size = int(size)
+        elif isinstance(size, Iterable) and not isinstance(size, str):
+            self.labels = tuple(map(str, size))
+            self.size = len(self.labels)
+            if not self.labels or len(set(self.labels)) < self.size:
+                raise misuse("A Dim needs one or more labels, all different.")
+        elif size is not None:
+            raise misuse(
+                f"A Dim cannot be made from {size!r}.",
+                'Write Dim(), Dim(3) with a length of 1 or more, or Dim(["a", "b"]).',
+            )
+
+    def __repr__(self) -> str:
+        return f"<Dim from {self.place}>"
+
+
+def checked_dims(dims: Sequence[Any]) -> tuple[Dim, ...]:
+    for dim in dims:
+        if not isinstance(dim, Dim):
+            raise misuse(
+                f"Expected a Dim or an Index, but found {repr(dim)[:80]}.",
+                'Declare one, as in trial = Dim(). A column is named with column="...".',
+            )
+    return tuple(dims)
+
 
 type Operand = Node | float | Sequence[Any] | Array
 
 
-def _operator(function: str, *, reflected: bool = False) -> Any:
-    def method(self: Node, other: Operand) -> Node:
-        return apply(function, *((other, self) if reflected else (self, other)))
+def _operator(ufunc: np.ufunc, *, reflected: bool = False) -> Any:
+    """The method for a binary operator, which means what the NumPy function does."""
 
+    def method(self: Node, other: Operand) -> Node:
+        operands = (other, self) if reflected else (self, other)
+        return self.__array_ufunc__(ufunc, "__call__", *operands)
+
+    return method
+
+
+def _reduction(function: str, what: str) -> Any:
+    def method(self: Node, *dims: Dim) -> Node:
+        return Reduce(function, self, checked_dims(dims))
+
+    method.__name__ = function
+    method.__doc__ = f"""The {what}.
+
+        Args:
+            dims: The dimensions to take it along. By default, all that the node has.
+
+        Example:
+            relative = x / x.{function}(row)
+        """
     return method
 
 
@@ -41,43 +133,40 @@ class Node:
     """
 
     place: Place = field(default_factory=here, init=False)
+    _is_used: bool = field(default=False, init=False)  # in the making of another node
 
-    __add__, __radd__ = _operator("+"), _operator("+", reflected=True)
-    __sub__, __rsub__ = _operator("-"), _operator("-", reflected=True)
-    __mul__, __rmul__ = _operator("*"), _operator("*", reflected=True)
-    __truediv__, __rtruediv__ = _operator("/"), _operator("/", reflected=True)
-    __pow__, __rpow__ = _operator("pow"), _operator("pow", reflected=True)
-    __and__, __rand__ = _operator("&&"), _operator("&&", reflected=True)
-    __or__, __ror__ = _operator("||"), _operator("||", reflected=True)
-    __lt__, __le__, __gt__, __ge__ = map(_operator, ("<", "<=", ">", ">="))
-    __eq__, __ne__ = _operator("=="), _operator("!=")
+    __add__, __radd__ = _operator(np.add), _operator(np.add, reflected=True)
+    __sub__, __rsub__ = _operator(np.subtract), _operator(np.subtract, reflected=True)
+    __mul__, __rmul__ = _operator(np.multiply), _operator(np.multiply, reflected=True)
+    __truediv__, __rtruediv__ = _operator(np.divide), _operator(np.divide, reflected=True)
+    __floordiv__ = _operator(np.floor_divide)
+    __rfloordiv__ = _operator(np.floor_divide, reflected=True)
+    __mod__, __rmod__ = _operator(np.remainder), _operator(np.remainder, reflected=True)
+    __pow__, __rpow__ = _operator(np.power), _operator(np.power, reflected=True)
+    __and__, __rand__ = _operator(np.logical_and), _operator(np.logical_and, reflected=True)
+    __or__, __ror__ = _operator(np.logical_or), _operator(np.logical_or, reflected=True)
+    __lt__, __le__ = _operator(np.less), _operator(np.less_equal)
+    __gt__, __ge__ = _operator(np.greater), _operator(np.greater_equal)
+    __eq__, __ne__ = _operator(np.equal), _operator(np.not_equal)
+    __matmul__ = _operator(np.matmul)
     __hash__ = object.__hash__
 
     def __neg__(self) -> Node:
-        return apply("neg", self)
+        return applied("neg", self)
 
     def __pos__(self) -> Node:
         return self
 
     def __abs__(self) -> Node:
-        return apply("abs", self)
+        return applied("abs", self)
 
     def __invert__(self) -> Node:
-        return apply("==", self, 0)
-
-    def __floordiv__(self, other: Operand) -> Node:
-        return ufuncs.COMPOSED["floor"](self / other)
-
-    def __mod__(self, other: Operand) -> Node:
-        return self - (self // other) * other
+        return applied("==", self, 0)
 
     def __xor__(self, other: Operand) -> NoReturn:
         raise misuse("In Python, ^ is not a power.", "Write x**2.")
 
     __rxor__ = __xor__
-
-    def __matmul__(self, other: Operand) -> Node:
-        return self.dot(other)
 
     def __getitem__(self, key: Any) -> Node:
         return Subscript(self, key if isinstance(key, tuple) else (key,))
@@ -107,8 +196,22 @@ class Node:
             "Operations apply to all its elements at once. To add them up, use .sum().",
         )
 
-    def __float__(self) -> NoReturn:
+    def __float__(self, *digits: int) -> NoReturn:
         raise misuse("A node has no value yet.", "Use NumPy's functions, as in np.exp(node).")
+
+    __round__ = __float__
+
+    def __index__(self) -> NoReturn:
+        raise misuse(
+            "A node has no value yet, so it cannot be a length or pick from a list.",
+            "Use a Dim for a length. To pick, subscript a node, such as Data(dim, values=[...]).",
+        )
+
+    def __len__(self) -> NoReturn:
+        raise misuse(
+            "A node has no length until there are data.",
+            "Operations apply to all its elements at once. For their average, use .mean().",
+        )
 
     def __repr__(self) -> str:
         return f"<node from {self.place}>"
@@ -116,10 +219,10 @@ class Node:
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Node:
         name = ufunc.__name__
         if method == "__call__" and not options:
-            if name in ufuncs.RENAMED:
-                return apply(ufuncs.RENAMED[name], *inputs)
-            if name in ufuncs.COMPOSED:
-                return ufuncs.COMPOSED[name](*map(as_node, inputs))
+            if name in _UFUNCS:
+                return applied(_UFUNCS[name], *inputs)
+            if name in _COMPOSED_UFUNCS:
+                return _COMPOSED_UFUNCS[name](*map(as_node, inputs))
         raise misuse(f"This use of {name} has no counterpart in JAGS.", "Use plain arithmetic.")
 
     def __array_function__(self, function: Any, types: Any, args: Any, options: Any) -> Node:
@@ -127,70 +230,34 @@ class Node:
         if name in ("sum", "mean", "prod", "min", "max", "dot", "cumsum"):
             return getattr(as_node(args[0]), name)(*args[1:], *options.values())
         if name == "where" and len(args) == 3:
-            return apply("ifelse", *args)
+            return applied("ifelse", *args)
         raise misuse(
             f"np.{name} cannot be used on a node.",
             "Nodes have .sum(), .mean(), .sd(), .prod(), .min(), .max(), .cumsum() and .dot().",
         )
 
-    def sum(self, *dims: Dim) -> Node:
-        """The sum along `dims`, or along all its dimensions.
-
-        Example:
-            total = (b * x).sum(row)
-        """
-        return Reduce("sum", self, checked_dims(dims))
-
-    def mean(self, *dims: Dim) -> Node:
-        """The mean along `dims`, or along all its dimensions.
-
-        Example:
-            relative = x / x.mean(row)
-        """
-        return Reduce("mean", self, checked_dims(dims))
-
-    def sd(self, *dims: Dim) -> Node:
-        """The standard deviation along `dims`, or along all, with n - 1 as the divisor.
-
-        Example:
-            relative = x / x.sd(row)
-        """
-        return Reduce("sd", self, checked_dims(dims))
-
-    def prod(self, *dims: Dim) -> Node:
-        """The product along `dims`, or along all its dimensions.
-
-        Example:
-            relative = x / x.prod(row)
-        """
-        return Reduce("prod", self, checked_dims(dims))
-
-    def min(self, *dims: Dim) -> Node:
-        """The least value along `dims`, or along all its dimensions.
-
-        Example:
-            relative = x / x.min(row)
-        """
-        return Reduce("min", self, checked_dims(dims))
-
-    def max(self, *dims: Dim) -> Node:
-        """The greatest value along `dims`, or along all its dimensions.
-
-        Example:
-            relative = x / x.max(row)
-        """
-        return Reduce("max", self, checked_dims(dims))
+    sum, prod = _reduction("sum", "sum"), _reduction("prod", "product")
+    min, max = _reduction("min", "least value"), _reduction("max", "greatest value")
+    mean = _reduction("mean", "mean")
+    sd = _reduction("sd", "standard deviation, with n - 1 as the divisor")
 
     def cumsum(self, dim: Dim | None = None) -> Node:
-        """The running total along `dim`, which a vector need not name.
+        """The running total.
+
+        Args:
+            dim: The dimension to add up along. A vector need not name it.
 
         Example:
             walk = Normal(0, sd=sigma).over(row).cumsum(row)
         """
-        return Cumulative(self, checked_dims(() if dim is None else [dim]))
+        return Reduce("cumsum", self, checked_dims(() if dim is None else [dim]))
 
     def dot(self, other: Operand, dim: Dim | None = None) -> Node:
-        """The sum of products along `dim`, or along the one dimension that the two share.
+        """The sum of products, as in a linear predictor.
+
+        Args:
+            other: The other factor.
+            dim: The dimension to sum along. By default, the one that the two share.
 
         Example:
             X = Data(row, effect)
@@ -200,7 +267,10 @@ class Node:
         return Dot(self, as_node(other), None if dim is None else checked_dims([dim])[0])
 
     def over(self, *dims: Dim) -> Node:
-        """One element for each combination of `dims`, in this order.
+        """One element for each combination of the dimensions: for a distribution, one draw.
+
+        Args:
+            dims: Every dimension that the node runs over, in order.
 
         Example:
             u = Normal(0, sd=sigma).over(group, effect)
@@ -222,9 +292,10 @@ class Node:
         raise self._needs_a_distribution("observed")
 
     def truncated(self, lower: Operand | None = None, upper: Operand | None = None) -> Node:
-        """Cut down to the values from `lower` to `upper`, and renormalised.
+        """The distribution cut down to a range, and renormalised.
 
-        Either end may be left out, and both are included.
+        Args:
+            lower, upper: The least and the greatest value. Either may be left out.
 
         Example:
             nu = Normal(5, sd=3).truncated(lower=1)
@@ -263,6 +334,8 @@ class ByPosition(int):
 
 
 class _Positions:
+    """What `.iloc` gives."""
+
     def __init__(self, node: Node) -> None:
         self._node = node
 
@@ -279,6 +352,8 @@ class _Positions:
 
 @dataclass(eq=False, repr=False)
 class Constant(Node):
+    """Numbers that are written in the model."""
+
     values: Array
     dims: tuple[Dim, ...] = ()
 
@@ -303,18 +378,16 @@ class Macro(Node):
 
 
 @dataclass(eq=False, repr=False)
-class Cumulative(Node):
-    operand: Node
-    dims: tuple[Dim, ...]
-
-
-@dataclass(eq=False, repr=False)
 class LabelText(Node):
+    """A label in a comparison, as in `group == "drug"`."""
+
     text: str
 
 
 @dataclass(eq=False, repr=False)
 class Applied(Node):
+    """An operator or a function, element by element."""
+
     function: str
     operands: tuple[Node, ...]
 
@@ -329,12 +402,16 @@ class Spread(Node):
 
 @dataclass(eq=False, repr=False)
 class Subscript(Node):
+    """`base[keys]`."""
+
     base: Node
     keys: tuple[Any, ...]
 
 
 @dataclass(eq=False, repr=False)
 class Reduce(Node):
+    """A sum, a running total or the like, along `dims`."""
+
     function: str
     operand: Node
     dims: tuple[Dim, ...]
@@ -342,6 +419,8 @@ class Reduce(Node):
 
 @dataclass(eq=False, repr=False)
 class Dot(Node):
+    """The sum of products along `dim`, or along the dimension that the two share."""
+
     left: Node
     right: Node
     dim: Dim | None
@@ -355,7 +434,8 @@ class Over(Node):
     dims: tuple[Dim, ...] | None
 
 
-def apply(function: str, *operands: Operand | str) -> Node:
+def applied(function: str, *operands: Operand | str) -> Node:
+    """A function of the catalog, element by element. Text is a label, if it is compared."""
     compares = function in ("==", "!=", "<", "<=", ">", ">=")
     return Applied(
         function,
@@ -364,8 +444,12 @@ def apply(function: str, *operands: Operand | str) -> Node:
 
 
 def as_node(value: Any) -> Node:
+    """A node, a number, or an array or nested list of either, as a node."""
     if isinstance(value, Node):
+        value._is_used = True
         return value
+    if isinstance(value, np.ndarray) and value.dtype == object and value.ndim:
+        value = value.tolist()
     if isinstance(value, Dim):
         raise misuse("A Dim is not a number.", "For values that run along it, declare Data(dim).")
     if _holds_nodes(value):
@@ -383,8 +467,8 @@ def as_node(value: Any) -> Node:
 
 
 def _holds_nodes(value: Any) -> bool:
-    listed = value if isinstance(value, list | tuple) else ()
-    return any(isinstance(item, Node) or _holds_nodes(item) for item in listed)
+    items = value if isinstance(value, list | tuple) else ()
+    return any(isinstance(item, Node) or _holds_nodes(item) for item in items)
 
 
 def _stacked(rows: Sequence[Any]) -> Stack:

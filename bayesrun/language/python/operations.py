@@ -1,4 +1,4 @@
-"""The views of nodes that are computed from other nodes."""
+"""Turning computed nodes into views: arithmetic, comparisons, reductions and dot products."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
@@ -9,12 +9,12 @@ from typing import Any
 
 from bayesrun.errors import ModelError, Place
 from bayesrun.language import limits
-from bayesrun.language.python.dims import Dim
+from bayesrun.language.python.declarations import Index, Random, number_in
 from bayesrun.language.python.draft import SpecDraft
 from bayesrun.language.python.nodes import (
     Applied,
     Constant,
-    Cumulative,
+    Dim,
     Dot,
     LabelText,
     Macro,
@@ -25,27 +25,26 @@ from bayesrun.language.python.nodes import (
     Stack,
     Subscript,
 )
-from bayesrun.language.python.subscripts import Slice, label_number, subscripted
-from bayesrun.language.python.variables import Index, Random, number_in
+from bayesrun.language.python.subscripts import SliceTaken, label_number, subscripted
 from bayesrun.language.python.views import (
     Axes,
-    Axis,
+    DimAxis,
     Position,
     View,
+    axes_text,
     elementwise,
     laid_over,
-    listed,
     merged,
-    numbered,
     relabelled,
     shifted,
+    with_copies_numbered,
 )
 from bayesrun.language.spec.expressions import Call, Expr, Number, Ref, call
 from bayesrun.language.spec.statements import Loop
 from bayesrun.language.vocabulary import Misuse
 
 _COMPARISONS = ("==", "!=", "<", "<=", ">", ">=")
-_SIGNED_LAWS = ("dnorm", "dt", "dnt", "dlogis", "ddexp")
+_SIGNED_LAWS = ("dnorm", "dt", "dnt", "dlogis", "ddexp", "dunif")
 _CHAINS = (("+", "-"), ("*", "/"))
 
 
@@ -65,8 +64,8 @@ class Operations(ABC):
         """The view of a node that has a name, or needs one."""
 
     @abstractmethod
-    def facts(self, subject: str) -> "Operations":
-        """The same nodes as the data block sees them. `subject` names the user, for an error."""
+    def data_block(self, subject: str) -> "Operations":
+        """The same nodes as computed from data alone. `subject`, for errors, is what needs it."""
 
     def name_for(self, node: Node, purpose: str) -> str:
         """For the variable that a building block defines: the node's own name, if it has one."""
@@ -74,6 +73,7 @@ class Operations(ABC):
         return own or self.draft.internal(purpose)
 
     def view(self, node: Node) -> View:
+        """Any node's view. One with a name is read as a variable, and others are written inline."""
         if self.draft.members.name_of(node) is not None:
             return self.variable(node)
         if node not in self._views:
@@ -82,6 +82,7 @@ class Operations(ABC):
 
     @contextmanager
     def working_on(self, owner: str, place: Place) -> Iterator[None]:
+        """Names helper variables after `owner`, and raises any `Misuse` as an error at `place`."""
         before = self.draft.owner, self.draft.place
         self.draft.owner, self.draft.place = owner, place
         try:
@@ -108,7 +109,7 @@ class Operations(ABC):
                 )
             case Macro():
                 return node.expand(self, node)
-            case Cumulative():
+            case Reduce(function="cumsum"):
                 return self._cumulative(node)
             case Applied():
                 return self._applied(node)
@@ -126,11 +127,15 @@ class Operations(ABC):
                 return laid_over(self.view(node.operand), self.draft.axes(dims))
         return self.variable(node)
 
-    def subscript(self, node: Subscript) -> tuple[View, list[Slice]]:
+    def subscript(self, node: Subscript) -> tuple[View, list[SliceTaken]]:
         return subscripted(self.draft, self.view(node.base), [self._key(key) for key in node.keys])
 
     def vector(self, view: View, along: Axes, purpose: str) -> Callable[[Position], Expr]:
-        """The view with whole spans along these axes, which JAGS allows only on a variable."""
+        """The expression for the view's whole vectors or matrices along some axes.
+
+        JAGS can slice only a variable, so any other view is first stored in one called after
+        `purpose`.
+        """
         spans = {axis: self.draft.span(axis) for axis in along}
         if not {*along} <= {*view.sliceable}:
             view = self._stored(replace(view, axes=merged(view.axes, along)), purpose)
@@ -143,7 +148,7 @@ class Operations(ABC):
         source = node.operand
         while isinstance(source := self.draft.members.current_node(source), Subscript):
             source = source.base
-        if isinstance(source, Random) and source.law in _SIGNED_LAWS and source.lower is None:
+        if isinstance(source, Random) and _allows_negatives(source):
             raise Misuse(
                 f"The prior of this {node.name} allows negative values.",
                 "Use HalfNormal or Exponential, or add .truncated(0).",
@@ -153,7 +158,7 @@ class Operations(ABC):
     def _key(self, key: Any) -> Any:
         if isinstance(key, Node):
             return self.view(key)
-        return Axis(self.draft.dim_name(key)) if isinstance(key, Dim) else key
+        return DimAxis(self.draft.dim_name(key)) if isinstance(key, Dim) else key
 
     def _applied(self, node: Applied) -> View:
         operators, operands = self._flattened(node)
@@ -205,6 +210,7 @@ class Operations(ABC):
                 )
 
     def _compared(self, operator: str, operands: Sequence[Node]) -> list[View]:
+        """The two sides of a comparison, with a label as the number of its level."""
         views = [self.view(node) for node in operands if not isinstance(node, LabelText)]
         for at, node in enumerate(operands):
             if isinstance(node, LabelText):
@@ -231,11 +237,11 @@ class Operations(ABC):
         kept = tuple(axis for axis in operand.axes if axis not in along)
         return self._once(View(kept, lambda at: call(node.function, terms(at))), node.function)
 
-    def _cumulative(self, node: Cumulative) -> View:
+    def _cumulative(self, node: Reduce) -> View:
         draft, operand = self.draft, self.view(node.operand)
         self.require_numbers([operand])
         if not node.dims and len(operand.axes) != 1:
-            problem = f"This runs over {listed(operand.axes)}, so its running total is unclear."
+            problem = f"This runs over {axes_text(operand.axes)}, so its running total is unclear."
             raise Misuse(problem, "Give it a dimension, and name that: .cumsum(time).")
         dim = draft.dim_name(node.dims[0]) if node.dims else operand.axes[0].dim
         axis = _axis_of(dim, operand.axes[::-1])
@@ -257,7 +263,7 @@ class Operations(ABC):
         if node.dim is None and len(shared) != 1:
             raise Misuse(
                 "A dot product needs one shared dimension, but the left side runs over"
-                f" {listed(left.axes)} and the right over {listed(right.axes)}.",
+                f" {axes_text(left.axes)} and the right over {axes_text(right.axes)}.",
                 "Name the dimension to sum along: a.dot(b, dim)."
                 if shared
                 else "Lay one side over the other's dimension, as in w = Normal(...).over(basis).",
@@ -271,14 +277,19 @@ class Operations(ABC):
         return self._once(View(kept, lambda at: call("inprod", a(at), b(at)), last=last), "dot")
 
     def _once(self, view: View, purpose: str) -> View:
-        """A reduction that gets a variable of its own, if a loop would otherwise repeat it."""
-        view = relabelled(view, dict(zip(view.axes, numbered(view.axes), strict=True)))
+        """The view of a reduction, which is stored in a variable if a loop would repeat it."""
+        view = relabelled(view, dict(zip(view.axes, with_copies_numbered(view.axes), strict=True)))
         stored = cache(lambda: self._stored(view, purpose))
 
         def at(position: Position) -> Expr:
             return (view if {*position} <= {*view.axes} else stored()).at(position)
 
         return replace(view, at=at)
+
+
+def _allows_negatives(prior: Random) -> bool:
+    lower = prior.args[0] if prior.law == "dunif" else prior.lower
+    return prior.law in _SIGNED_LAWS and (lower is None or (number_in(lower) or 0) < 0)
 
 
 def _is_level(view: View) -> bool:
@@ -292,8 +303,8 @@ def _chosen_levels(choices: Sequence[View]) -> str | None:
     return levels.pop() if levels else None
 
 
-def _axis_of(dim: str, axes: Sequence[Axis]) -> Axis:
+def _axis_of(dim: str, axes: Sequence[DimAxis]) -> DimAxis:
     for axis in axes:
         if axis.dim == dim:
             return axis
-    raise Misuse(f"This does not run over {dim}, but over {listed(axes)}.")
+    raise Misuse(f"This does not run over {dim}, but over {axes_text(axes)}.")

@@ -7,19 +7,19 @@ from typing import Any
 import numpy as np
 
 from bayesrun.errors import ModelError, Place
-from bayesrun.language.python import nodes
+from bayesrun.language.python.declarations import Index
 from bayesrun.language.python.draft import SpecDraft
-from bayesrun.language.python.variables import Index
+from bayesrun.language.python.nodes import ByPosition
 from bayesrun.language.python.views import (
     WHOLE,
-    Axis,
+    DimAxis,
     Extent,
     Position,
     View,
-    listed,
+    axes_text,
     merged,
-    numbered,
     shifted,
+    with_copies_numbered,
 )
 from bayesrun.language.spec.expressions import Expr, Number
 from bayesrun.language.spec.statements import Form
@@ -27,23 +27,28 @@ from bayesrun.language.vocabulary import Misuse
 
 
 @dataclass(frozen=True)
-class Slice:
+class SliceTaken:
     """What a slice keeps of an axis: `axis` is the result's, and begins after `start` elements."""
 
-    axis: Axis
+    axis: DimAxis
     start: Extent
 
 
-type Selection = Slice | View
+type Selection = SliceTaken | View
 
 
-def subscripted(draft: SpecDraft, base: View, keys: Sequence[Any]) -> tuple[View, list[Slice]]:
-    """Each key is a whole number, a slice, a label, a view, or an `Axis` for all of that one."""
+def subscripted(draft: SpecDraft, base: View, keys: Sequence[Any]) -> tuple[View, list[SliceTaken]]:
+    """The view of `base[keys]`, and what each slice among the keys keeps.
+
+    A key is a whole number, a slice, a label, a view, or a `DimAxis` for all of that axis.
+    """
     placed = _placed(draft, base, keys)
     picks = {axis: _pick(draft, axis, placed.get(axis, slice(None))) for axis in base.axes}
-    sliced = {axis: pick for axis, pick in picks.items() if isinstance(pick, Slice)}
-    new_axes = numbered(run.axis for run in sliced.values())
-    runs = {old: Slice(new, sliced[old].start) for old, new in zip(sliced, new_axes, strict=True)}
+    sliced = {axis: pick for axis, pick in picks.items() if isinstance(pick, SliceTaken)}
+    new_axes = with_copies_numbered(run.axis for run in sliced.values())
+    runs = {
+        old: SliceTaken(new, sliced[old].start) for old, new in zip(sliced, new_axes, strict=True)
+    }
     picks |= runs
     gathered = merged(*(pick.axes for pick in picks.values() if isinstance(pick, View)))
     indices = {axis: _index(draft, pick) for axis, pick in picks.items()}
@@ -52,7 +57,7 @@ def subscripted(draft: SpecDraft, base: View, keys: Sequence[Any]) -> tuple[View
         return base.at({axis: index(position) for axis, index in indices.items()})
 
     view = View(
-        axes=merged(*((p.axis,) if isinstance(p, Slice) else p.axes for p in picks.values())),
+        axes=merged(*((p.axis,) if isinstance(p, SliceTaken) else p.axes for p in picks.values())),
         at=at,
         sliceable=tuple(
             run.axis
@@ -77,17 +82,17 @@ def label_number(draft: SpecDraft, dim: str | None, label: str) -> int:
     return labels.index(label) + 1
 
 
-def _placed(draft: SpecDraft, base: View, keys: Sequence[Any]) -> dict[Axis, Any]:
-    """Keys that know their dimension go to it. The others take the remaining axes in order."""
+def _placed(draft: SpecDraft, base: View, keys: Sequence[Any]) -> dict[DimAxis, Any]:
+    """The key of each axis. Ids and labels go to their own dimension, and others in order."""
     if len(keys) > len(base.axes):
         raise Misuse(
-            f"This has {len(keys)} subscript(s), but the node runs over {listed(base.axes)}.",
+            f"This has {len(keys)} subscript(s), but the node runs over {axes_text(base.axes)}.",
             "Give the node its dimensions with .over(...), or drop the subscript.",
         )
-    placed: dict[Axis, Any] = {}
+    placed: dict[DimAxis, Any] = {}
     positional = []
     for own, key in zip(base.axes, keys, strict=False):
-        dim = key.dim if isinstance(key, Axis) else getattr(key, "levels", None)
+        dim = key.dim if isinstance(key, DimAxis) else getattr(key, "levels", None)
         free = [axis for axis in (own, *base.axes) if axis not in placed]
         if isinstance(key, str):
             labelled = (a for a in free if key in (draft.dimensions[a.dim].labels or ()))
@@ -95,19 +100,19 @@ def _placed(draft: SpecDraft, base: View, keys: Sequence[Any]) -> dict[Axis, Any
         elif not dim:
             positional.append(key)
         elif axis := next((axis for axis in free if axis.dim == dim), None):
-            placed[axis] = slice(None) if isinstance(key, Axis) else key
+            placed[axis] = slice(None) if isinstance(key, DimAxis) else key
         else:
             raise Misuse(
-                f"The subscript picks along {dim}, but the node runs over {listed(base.axes)}.",
+                f"The subscript picks along {dim}, but the node runs over {axes_text(base.axes)}.",
                 f"Declare the node with .over({dim}).",
             )
     remaining = [axis for axis in base.axes if axis not in placed]
     return placed | dict(zip(remaining, positional, strict=False))
 
 
-def _pick(draft: SpecDraft, axis: Axis, key: Any) -> Selection:
+def _pick(draft: SpecDraft, axis: DimAxis, key: Any) -> Selection:
     if isinstance(key, slice):
-        return _run(draft, axis, key)
+        return _sliced(draft, axis, key)
     if _is_whole(key):
         length = _known_length(draft, axis)
         if length is not None and not -length <= key < length:
@@ -115,7 +120,7 @@ def _pick(draft: SpecDraft, axis: Axis, key: Any) -> Selection:
                 f"The subscript {key} is outside {axis}, which has the length {length}.",
                 "Subscripts count from 0.",
             )
-        if axis.length == WHOLE and not isinstance(key, nodes.ByPosition):
+        if axis.length == WHOLE and not isinstance(key, ByPosition):
             _note_position(draft, axis.dim, int(key))
         element = draft.size(axis.dim, _boundary(draft, axis, int(key)).moved(1))
         return View((), lambda _: element)
@@ -165,14 +170,14 @@ def _is_whole(key: Any) -> bool:
     return isinstance(key, int | np.integer) and not isinstance(key, bool)
 
 
-def _known_length(draft: SpecDraft, axis: Axis) -> int | None:
+def _known_length(draft: SpecDraft, axis: DimAxis) -> int | None:
     if not axis.length.whole:
         return axis.length.offset
     size = draft.dimensions[axis.dim].size
     return None if size is None else size + axis.length.offset
 
 
-def _boundary(draft: SpecDraft, axis: Axis, index: int) -> Extent:
+def _boundary(draft: SpecDraft, axis: DimAxis, index: int) -> Extent:
     """How many elements come before a Python index."""
     length = _known_length(draft, axis)
     if length is None:
@@ -180,7 +185,7 @@ def _boundary(draft: SpecDraft, axis: Axis, index: int) -> Extent:
     return Extent(0, min(index, length) if index >= 0 else max(length + index, 0))
 
 
-def _run(draft: SpecDraft, axis: Axis, key: slice) -> Slice:
+def _sliced(draft: SpecDraft, axis: DimAxis, key: slice) -> SliceTaken:
     ends = (key.start, key.stop)
     if not all(end is None or _is_whole(end) for end in (*ends, key.step)) or (key.step or 1) != 1:
         raise Misuse("A slice takes whole numbers as its ends, and no step.")
@@ -190,8 +195,8 @@ def _run(draft: SpecDraft, axis: Axis, key: slice) -> Slice:
     stop = full if key.stop is None else _boundary(draft, axis, int(key.stop))
     length = Extent(stop.whole - start.whole, stop.offset - start.offset)
     if length.whole < 0 or (not length.whole and length.offset <= 0):
-        raise Misuse(f"The slice {key.start or ''}:{key.stop} of {axis} is empty or unclear.")
-    return Slice(axis if length == full else axis._replace(length=length), start)
+        raise Misuse(f"The slice {key.start or ''}:{key.stop or ''} of {axis} is empty or unclear.")
+    return SliceTaken(axis if length == full else axis._replace(length=length), start)
 
 
 def _index(draft: SpecDraft, pick: Selection) -> Callable[[Position], Expr]:

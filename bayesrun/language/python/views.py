@@ -24,7 +24,7 @@ class Extent(NamedTuple):
 WHOLE = Extent(1, 0)
 
 
-class Axis(NamedTuple):
+class DimAxis(NamedTuple):
     """A dimension or a slice of it. `copy` tells a matrix's columns (1) from its rows (0)."""
 
     dim: str
@@ -38,25 +38,26 @@ class Axis(NamedTuple):
         return f"all but {-offset} of {self.dim}" if whole else f"{offset} of {self.dim}"
 
 
-type Axes = tuple[Axis, ...]
-type Position = Mapping[Axis, Expr]
+type Axes = tuple[DimAxis, ...]
+type Position = Mapping[DimAxis, Expr]
 
 
 @dataclass
 class View:
     """A node's axes, and `at`, which gives the spec's expression for one of its elements.
 
-    `at` takes an index, from 1, for each axis; along `sliceable` axes it may be a span.
+    For `a + b * x`, with `x` over `row`, `at({row: i})` is `a + b * x[i]`. Indices count from 1,
+    and along `sliceable` axes they may be spans.
 
-    `levels` is the dimension whose levels the values are. `last` is the axis that the user put
-    last, if that is clear.
+    `levels` is the dimension whose levels the values are, for ids and categories. `last` is the
+    axis that the user put last, if that is clear.
     """
 
     axes: Axes
     at: Callable[[Position], Expr]
     sliceable: Axes = ()
     levels: str | None = None
-    last: Axis | None = None
+    last: DimAxis | None = None
 
 
 def variable_view(name: str, axes: Axes, levels: str | None = None) -> View:
@@ -66,12 +67,12 @@ def variable_view(name: str, axes: Axes, levels: str | None = None) -> View:
     return View(axes, at, axes, levels, axes[-1] if axes else None)
 
 
-def listed(axes: Iterable[Axis]) -> str:
+def axes_text(axes: Iterable[DimAxis]) -> str:
     return ", ".join(map(str, axes)) or "no dimension"
 
 
-def numbered(axes: Iterable[Axis]) -> Axes:
-    """The axes, with those of the same dimension counted from 0."""
+def with_copies_numbered(axes: Iterable[DimAxis]) -> Axes:
+    """The axes, with `copy` counting up from 0 among those of one dimension."""
     dims: list[str] = []
     result = []
     for axis in axes:
@@ -80,9 +81,9 @@ def numbered(axes: Iterable[Axis]) -> Axes:
     return tuple(result)
 
 
-def merged(*groups: Iterable[Axis]) -> Axes:
+def merged(*groups: Iterable[DimAxis]) -> Axes:
     """Every axis once, in order of appearance."""
-    found: dict[tuple[str, int], Axis] = {}
+    found: dict[tuple[str, int], DimAxis] = {}
     for axis in (axis for group in groups for axis in group):
         if (first := found.setdefault((axis.dim, axis.copy), axis)) != axis:
             raise Misuse(
@@ -93,9 +94,11 @@ def merged(*groups: Iterable[Axis]) -> Axes:
 
 
 def require_within(inner: Axes, outer: Axes) -> None:
+    """Refuses axes of `inner` that `outer` lacks."""
     if extra := merged(outer, inner)[len(outer) :]:
         raise Misuse(
-            f"This is laid out over {listed(outer)}, but part of it runs over {listed(extra)}.",
+            f"This is laid out over {axes_text(outer)}, but part of it runs over"
+            f" {axes_text(extra)}.",
             f"List {extra[0].dim} as well, or pick its elements with a subscript,"
             f" as in a[{extra[0].dim}] for an Index.",
         )
@@ -106,7 +109,9 @@ def laid_over(view: View, axes: Axes) -> View:
     return replace(view, axes=axes, last=axes[-1] if axes else None)
 
 
-def relabelled(view: View, new: Mapping[Axis, Axis]) -> View:
+def relabelled(view: View, new: Mapping[DimAxis, DimAxis]) -> View:
+    """The same view, with some of its axes renamed."""
+
     def at(position: Position) -> Expr:
         return view.at({**position, **{old: position[axis] for old, axis in new.items()}})
 
@@ -115,6 +120,7 @@ def relabelled(view: View, new: Mapping[Axis, Axis]) -> View:
 
 
 def elementwise(combine: Callable[..., Expr], operands: Sequence[View]) -> View:
+    """The view that combines the operands' elements, over every axis that any of them has."""
     axes = merged(*(operand.axes for operand in operands))
     widest = max(operands, key=lambda operand: len(operand.axes))
     if len(widest.axes) == len(axes):

@@ -33,7 +33,7 @@ class Stochastic(_Looped):
     """`target ~ law`.
 
     In a `censored` one the law's bounds were written `I(,)` or `C(,)`. What those mean depends on
-    the data, and `compiler/dialects.py` rewrites them before anything is computed.
+    the data, and `compiler/winbugs.py` rewrites them before anything is computed.
     """
 
     target: Ref
@@ -125,12 +125,12 @@ class Input:
 
 @dataclass(frozen=True)
 class Form:
-    """What the Python form says beyond its statements. `axes` names each variable's dimensions.
+    """What a Python class says beyond its statements. `axes` names each variable's dimensions.
 
-    `internal` variables are scaffolding that results leave out. An `ordered` variable has
-    independent priors, cut down along its last axis by internal `dinterval` statements.
-    `positions` has each bare number that the class uses as a subscript along an `Index`, to be
-    checked against the labels in the data.
+    `internal` variables are helpers that results leave out. An `ordered` variable has independent
+    priors, and internal `dinterval` statements keep it rising along its last axis. `positions` has
+    each bare number that the class uses as a subscript along an `Index`, to be checked against the
+    labels in the data.
     """
 
     dimensions: tuple[Dimension, ...] = ()

@@ -33,6 +33,7 @@ _OPERATORS = ("+", "-", "*", "/", "%*%", "<", "<=", ">", ">=", "==", "!=", "&&",
 
 
 def to_json(spec: Spec) -> dict[str, Any]:
+    """The spec as JSON values, which `from_json` reads back."""
     return {
         "format": FORMAT,
         "name": spec.name,
@@ -64,11 +65,8 @@ def _statement_json(statement: Statement) -> dict[str, Any]:
         return value | {"factor": _expr_json(statement.value)}
     value["target"] = _expr_json(statement.target)
     if isinstance(statement, Stochastic):
-        return (
-            value
-            | {"law": _law_json(statement.law)}
-            | ({"censored": True} if statement.censored else {})
-        )
+        censored = {"censored": True} if statement.censored else {}
+        return value | {"law": _law_json(statement.law)} | censored
     return value | {"value": _expr_json(statement.value)}
 
 

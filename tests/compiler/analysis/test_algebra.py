@@ -7,7 +7,7 @@ from bayesrun.compiler.analysis.algebra import expand, factorize
 from bayesrun.compiler.analysis.variables import Role, State
 from bayesrun.compiler.passes.table import Table
 from bayesrun.language.spec.text import expression_text
-from tests.compiler.passes.layers.support import bound_model, some_points
+from tests.compiler.passes.support import bound_model, some_points
 
 RNG = np.random.default_rng(0)
 DATA = {"y": RNG.normal(size=5), "X": RNG.normal(size=(5, 3)), "Z": RNG.normal(size=(3, 3))}

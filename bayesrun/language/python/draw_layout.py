@@ -1,4 +1,8 @@
-"""A distribution lined up with its dimensions."""
+"""Lining a distribution up with its dimensions: which axes one draw fills, and which repeat it.
+
+In `MvNormal(0, cov=S).over(group, effect)`, with `S` over `effect` twice, a draw fills `effect`
+(the event) and is made for each `group` (the batch).
+"""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -7,23 +11,22 @@ import numpy as np
 
 from bayesrun.language import vocabulary
 from bayesrun.language.catalog import DISTRIBUTIONS
-from bayesrun.language.python.dims import Dim
-from bayesrun.language.python.nodes import Applied, Constant, Node, Spread, Stack
+from bayesrun.language.python.declarations import Random
+from bayesrun.language.python.nodes import Applied, Constant, Dim, Node, Spread, Stack
 from bayesrun.language.python.operations import Operations
-from bayesrun.language.python.variables import Random
 from bayesrun.language.python.views import (
     UNNAMED_LEVELS,
     WHOLE,
     Axes,
-    Axis,
+    DimAxis,
     Position,
     View,
+    axes_text,
     elementwise,
-    listed,
     merged,
-    numbered,
     relabelled,
     require_within,
+    with_copies_numbered,
 )
 from bayesrun.language.spec.expressions import Expr, Law, Number, call
 from bayesrun.language.vocabulary import Misuse
@@ -36,7 +39,7 @@ _RANKS = {"lkj": (2, [0]), "inverse gamma": (0, [0, 0]), "car.normal": (1, [0, 0
 
 
 @dataclass(frozen=True)
-class Drawn:
+class DrawLayout:
     """One draw is made for each position in `batch`, and fills the axes in `event`."""
 
     axes: Axes
@@ -49,7 +52,9 @@ class Drawn:
         return tuple(axis for axis in self.axes if axis not in self.event)
 
 
-def drawn(operations: Operations, node: Random, over: Axes | None, inherited: Axes = ()) -> Drawn:
+def lay_out_draws(
+    operations: Operations, node: Random, over: Axes | None, inherited: Axes = ()
+) -> DrawLayout:
     """Work out which axes the node's draws run over, and its law at each position.
 
     `over` is what `.over()` listed: every axis, except perhaps those that one draw fills. Without
@@ -59,7 +64,7 @@ def drawn(operations: Operations, node: Random, over: Axes | None, inherited: Ax
     outer = inherited if over is None else over
     dim = _vector_dim(operations, node, outer) if rank or any(ranks) else ""
     views = [
-        _argument(operations, arg, (Axis(dim, 0), Axis(dim, 1))[:r] if r else outer[-1:])
+        _argument(operations, arg, (DimAxis(dim, 0), DimAxis(dim, 1))[:r] if r else outer[-1:])
         for arg, r in zip(node.args, ranks, strict=True)
     ]
     if node.law == "dmnorm.vcov" and len(views) == 3:
@@ -87,10 +92,11 @@ def drawn(operations: Operations, node: Random, over: Axes | None, inherited: Ax
         lower, upper = (bound.at(position) if bound else None for bound in bounds)
         return vocabulary.truncated(whole, lower, upper, node.title)
 
-    return Drawn(axes, event, _levels(operations, node, dim), law)
+    return DrawLayout(axes, event, _levels(operations, node, dim), law)
 
 
 def _ranks(node: Random) -> tuple[int, list[int]]:
+    """The number of axes of one draw, and of each argument."""
     if node.law in _RANKS:
         return _RANKS[node.law]
     row = DISTRIBUTIONS[node.law]
@@ -99,6 +105,7 @@ def _ranks(node: Random) -> tuple[int, list[int]]:
 
 
 def levels_of(operations: Operations, node: Random, outer: Axes) -> str | None:
+    """The dimension whose levels a categorical draw takes, or None for any other draw."""
     return _levels(operations, node, _vector_dim(operations, node, outer))
 
 
@@ -125,7 +132,7 @@ def _written_array(operations: Operations, node: Node) -> Constant | Stack | Non
 
 
 def _argument(operations: Operations, node: Node, axes: Axes) -> View:
-    """A plain list runs along `axes`."""
+    """The view of an argument. If it is a plain list, that is taken to run along `axes`."""
     array = _written_array(operations, node)
     if array is None or len(array.shape) != len(axes):
         return operations.view(node)
@@ -176,12 +183,13 @@ def _vector_dim(operations: Operations, node: Random, outer: Axes) -> str:
     if not axes and (lengths := [array.shape[0] for array in arrays if array is not None]):
         return operations.draft.dim_name(Dim(lengths[0]))
     raise Misuse(
-        f"It is unclear which dimension the vectors here run along; they have {listed(axes)}.",
+        f"It is unclear which dimension the vectors here run along; they have {axes_text(axes)}.",
         "Name it with dim=, or list the dimensions with .over(...).",
     )
 
 
-def _clear_choice(candidates: Sequence[Axis], views: Sequence[View]) -> Axis | None:
+def _clear_choice(candidates: Sequence[DimAxis], views: Sequence[View]) -> DimAxis | None:
+    """The only dimension among the candidates, or else the one that every view has last."""
     if len({axis.dim for axis in candidates}) == 1:
         return candidates[0]
     lasts = {view.last for view in views if view.axes}
@@ -197,13 +205,14 @@ def _along(view: View, dim: str, rank: int) -> Axes:
         raise Misuse(f"A vector here must run over all of {dim}.", "Declare a Dim of its length.")
     if rank == 2 and len(own) < 2:
         raise Misuse(
-            f"A matrix here must run over {dim} twice, but this runs over {listed(view.axes)}.",
+            f"A matrix here must run over {dim} twice, but this runs over {axes_text(view.axes)}.",
             f"Declare it as Data({dim}, {dim}), or write it as a list of lists.",
         )
-    return own or (Axis(dim),)
+    return own or (DimAxis(dim),)
 
 
 def _covariance(correlation: View, sd: View, dim: str) -> View:
+    """The covariance matrix with these correlations and standard deviations."""
     rows, columns = _along(correlation, dim, 2)
     sides = [relabelled(sd, dict.fromkeys(_along(sd, dim, 1), axis)) for axis in (rows, columns)]
 
@@ -219,5 +228,5 @@ def _layout(outer: Axes, batch: Axes, dim: str, rank: int) -> tuple[Axes, Axes]:
     if len(listed_event) == rank and not {*listed_event} & {*batch}:
         return merged(outer, batch), listed_event
     others = merged((axis for axis in outer if axis not in listed_event), batch)
-    axes = numbered((*others, *[Axis(dim)] * rank))
+    axes = with_copies_numbered((*others, *[DimAxis(dim)] * rank))
     return axes, axes[len(others) :]

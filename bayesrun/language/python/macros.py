@@ -8,11 +8,8 @@ from typing import Any, Literal
 import numpy as np
 
 from bayesrun.language.catalog import DISTRIBUTIONS
-from bayesrun.language.python.dims import Dim, checked_dims
-from bayesrun.language.python.names import require_name
-from bayesrun.language.python.nodes import Constant, Macro, Node, Operand, Stack, as_node
-from bayesrun.language.python.operations import Operations
-from bayesrun.language.python.parameters import (
+from bayesrun.language.python.declarations import Random, number_in, require_name
+from bayesrun.language.python.distributions import (
     Choice,
     distribution,
     positive,
@@ -20,14 +17,24 @@ from bayesrun.language.python.parameters import (
     random,
     unlinked,
 )
-from bayesrun.language.python.places import misuse
-from bayesrun.language.python.variables import Random, number_in
+from bayesrun.language.python.nodes import (
+    Constant,
+    Dim,
+    Macro,
+    Node,
+    Operand,
+    Stack,
+    as_node,
+    checked_dims,
+)
+from bayesrun.language.python.operations import Operations
+from bayesrun.language.python.source_lines import misuse
 from bayesrun.language.python.views import (
     WHOLE,
-    Axis,
+    DimAxis,
     View,
+    axes_text,
     elementwise,
-    listed,
     relabelled,
     shifted,
 )
@@ -86,12 +93,13 @@ def _with_zeros(kind: str, base: Node, p: Node) -> Node:
             "Give a Poisson, NegativeBinomial, Geometric, Binomial, BetaBinomial, Gamma,"
             " GeneralizedGamma, Exponential, LogNormal, Weibull or Beta.",
         )
-    counts = DISTRIBUTIONS[base.law].discrete
+    base._is_used, counts = True, DISTRIBUTIONS[base.law].discrete
     if not counts or number_in(base.lower) == 1:
         kind, base = "hurdle", replace(base, lower=None if counts else base.lower)
     if base.lower is not None or base.upper is not None:
         raise misuse("Zeros cannot be added to a truncated distribution.", "Remove .truncated().")
-    return replace(base, law=f"{kind}.{base.law}", args=(p, *base.args))
+    mixed = replace(base, law=f"{kind}.{base.law}", args=(p, *base.args))
+    return require_name(mixed, "observed node") if mixed.is_observed else mixed
 
 
 def LogDensity(expression: Operand) -> Node:
@@ -166,6 +174,7 @@ def ICAR(adjacency: Any, *, sd: Choice = None, precision: Choice = None) -> Node
 
 
 def _written(numbers: Any, operations: Operations, node: Node) -> View:
+    """A vector of numbers that is written in the data block, and runs along no dimension."""
     name = operations.draft.internal("neighbours")
     operations.draft.write(Ref(name), call("c", *numbers), (), as_data=True)
     return View((), lambda _: Ref(name))
@@ -175,20 +184,21 @@ def _from_matrix(adjacency: Node, part: str, operations: Operations, node: Node)
     """One of GeoBUGS's three vectors. Only `num` runs along the areas, and it is used whole."""
     view = operations.view(adjacency)
     if view.axes != _matrix_axes(view, "ICAR"):
-        raise Misuse(f"The adjacency runs over {listed(view.axes)}, but must be one matrix.")
+        raise Misuse(f"The adjacency runs over {axes_text(view.axes)}, but must be one matrix.")
     whole = call(f"car.{part}", operations.vector(view, view.axes, "adjacency")({}))
     along = view.axes[:1] if part == "num" else ()
     return View(along, lambda _: whole, along)
 
 
-def _matrix_axes(view: View, user: str) -> tuple[Axis, Axis]:
+def _matrix_axes(view: View, user: str) -> tuple[DimAxis, DimAxis]:
+    """The axes of the rows and the columns of a square matrix. `user` is for the error."""
     for columns in view.axes:
         rows = columns._replace(copy=0)
         if columns.copy and columns.length == WHOLE and rows in view.axes:
             return rows, columns
     raise Misuse(
         f"{user} takes a matrix that runs over one dimension twice, but this runs over"
-        f" {listed(view.axes)}.",
+        f" {axes_text(view.axes)}.",
         "Declare it as Data(dim, dim).",
     )
 
@@ -232,12 +242,13 @@ def GaussianProcess(
 
 
 def _distances(coordinates: tuple[Node, ...], operations: Operations, node: Node) -> View:
+    """The matrix of Euclidean distances between the points of a Gaussian process."""
     views = [operations.view(each) for each in coordinates]
     operations.require_numbers(views)
     axes = views[0].axes
     if not 0 < len(axes) <= 2 or any(view.axes != axes[:1] for view in views[len(views) == 1 :]):
         raise Misuse(
-            f"The points of a GaussianProcess cannot run over {listed(axes)}.",
+            f"The points of a GaussianProcess cannot run over {axes_text(axes)}.",
             "Give Data(row), a list of those, Data(row, coordinate) or Data(site, site).",
         )
     if axes[-1].copy:
@@ -294,14 +305,14 @@ def spline(x: Operand, df: int | Dim, *, degree: int = 3) -> Node:
         )
 
     def expand(operations: Operations, node: Node) -> View:
-        draft, facts = operations.draft, operations.facts("The x of a spline")
-        view, count = facts.view(points), int(size - degree + 1)
-        facts.require_numbers([view])
+        draft, known = operations.draft, operations.data_block("The x of a spline")
+        view, count = known.view(points), int(size - degree + 1)
+        known.require_numbers([view])
         if not view.axes:
             raise Misuse("The x of a spline is one number.", "Declare it as Data(row).")
         (columns,) = draft.axes(checked_dims([df if isinstance(df, Dim) else node]))
         knots, k = draft.internal("knots"), Ref(draft.counter(columns))
-        knot = call("spline.knot", facts.vector(view, view.axes, "x")({}), (k - 1) / (count - 1))
+        knot = call("spline.knot", known.vector(view, view.axes, "x")({}), (k - 1) / (count - 1))
         every = Span(_ONE, Number(count))
         draft.write(ref(knots, k), knot, (Loop(k.name, every),), as_data=True)
         basis = draft.variable(operations.name_for(node, "basis"), (*view.axes, columns))
@@ -328,7 +339,7 @@ def cholesky(matrix: Operand) -> Node:
 
 
 def _cholesky(matrix: Node, operations: Operations, node: Node) -> View:
-    """Element by element, since JAGS has no such function."""
+    """Writes the Cholesky factor element by element, since JAGS has no such function."""
     draft, view = operations.draft, operations.view(matrix)
     rows, columns = _matrix_axes(view, "cholesky")
     factor = draft.variable(operations.name_for(node, "cholesky"), view.axes)

@@ -1,15 +1,21 @@
-"""Errors about a class's line, in the class's own terms.
+"""The user's line of Python behind a node, and errors worded for it.
 
 Later stages see only plain statements, so they word their errors for BUGS text: loops, `~` and
-`dnorm`. A line of a class rewords those that are raised at it.
+`dnorm`. A `ClassLine` rewords those that are raised at it.
 """
 
+import inspect
+import linecache
 import re
+import textwrap
 from dataclasses import dataclass, field
+from pathlib import Path
+from types import FrameType
 
-from bayesrun.errors import Place
+from bayesrun.errors import ModelError, Place
 from bayesrun.language.catalog import DISTRIBUTIONS
 
+_NOT_THE_USER = ("bayesrun.language.", "bayesrun.model", "dataclasses", "numpy.", "pandas.")
 _FROM_ZERO = "A subscript counts from 0. For a column of ids, declare an Index, and not Data."
 _NUMBERING = "(Elements are numbered from 1 here, as in results.)"
 _FLAGS = "A test for .censored() is 0 or 1, and no value is censored on both sides."
@@ -49,7 +55,7 @@ _PHRASES = {
 
 @dataclass(frozen=True)
 class ClassLine(Place):
-    """`title` is the distribution that the line calls, such as "Normal"."""
+    """A line of a model class. `title` is the distribution that it calls, such as "Normal"."""
 
     title: str = field(default="", compare=False)
 
@@ -85,9 +91,51 @@ def _with_title(text: str, title: str) -> str:
 
 
 def _past_brackets(text: str, start: int) -> int:
+    """The position after the bracket that closes one at `start`, or `start` if none opens there."""
     depth = 0
     for at in range(start, len(text) if text.startswith("(", start) else start):
         depth += {"(": 1, ")": -1}.get(text[at], 0)
         if not depth:
             return at + 1
     return start
+
+
+class UsageError(ModelError, TypeError):
+    """A misuse of the Python form, where Python itself would raise a TypeError."""
+
+
+def _users_frame() -> FrameType | None:
+    frame = inspect.currentframe()
+    while frame and str(frame.f_globals.get("__name__")).startswith(_NOT_THE_USER):
+        frame = frame.f_back
+    return frame
+
+
+def here() -> Place:
+    """The line of the user's code that is running."""
+    frame = _users_frame()
+    if frame is None:
+        return Place()
+    file, line = frame.f_code.co_filename, frame.f_lineno
+    return ClassLine(Path(file).name, line, linecache.getline(file, line).strip())
+
+
+def in_class_body() -> bool:
+    """Whether the user's line is directly in a class statement, and not in a function."""
+    frame = _users_frame()
+    is_function = frame is None or frame.f_code.co_flags & inspect.CO_OPTIMIZED
+    return bool(frame and not is_function and "__qualname__" in frame.f_locals)
+
+
+def class_text() -> str:
+    """The `class` statement that is running, or "" where Python has not kept its text."""
+    frame = _users_frame()
+    lines = linecache.getlines(frame.f_code.co_filename)[frame.f_lineno - 1 :] if frame else []
+    if not lines or not lines[0].lstrip().startswith("class "):
+        return ""
+    return textwrap.dedent("".join(inspect.getblock(lines))).rstrip()
+
+
+def misuse(problem: str, cure: str = "") -> UsageError:
+    """The error for a mistake on the user's line that is running."""
+    return UsageError(here().explain(problem, cure))

@@ -1,17 +1,92 @@
-"""Distributions of one number."""
+"""The distributions of the Python form, from the parameters that people use to JAGS's."""
 
-from bayesrun.language.python.nodes import Node, Operand, apply, as_node
-from bayesrun.language.python.parameters import (
-    Choice,
-    distribution,
-    one_of,
-    positive,
-    precision_from,
-    random,
-    rate_from,
-    unlinked,
+import functools
+import inspect
+from collections.abc import Callable
+
+from bayesrun.language.python.declarations import Random
+from bayesrun.language.python.nodes import (
+    Constant,
+    Dim,
+    Node,
+    Operand,
+    Spread,
+    applied,
+    as_node,
+    checked_dims,
 )
-from bayesrun.language.python.places import misuse
+from bayesrun.language.python.source_lines import misuse
+
+type Choice = Operand | None
+
+_INVERSE_LINKS = {"logit": "ilogit", "probit": "phi", "log": "exp"}
+
+
+def distribution[**P](make: Callable[P, Node]) -> Callable[P, Node]:
+    """Decorates a constructor, to explain a call that does not fit it, as with an unnamed sd."""
+
+    @functools.wraps(make)
+    def checked(*args: P.args, **named: P.kwargs) -> Node:
+        signature = inspect.signature(make)
+        try:
+            signature.bind(*args, **named)
+        except TypeError as error:
+            shown = ", ".join(
+                f"{name}=..." if parameter.kind is parameter.KEYWORD_ONLY else name
+                for name, parameter in signature.parameters.items()
+            )
+            raise misuse(
+                f"{make.__name__}: {error}.",
+                f"Its parameters are ({shown}). Name those with =, as conventions differ.",
+            ) from None
+        node = make(*args, **named)
+        assert isinstance(node, Random)
+        node.title = make.__name__
+        return node
+
+    return checked
+
+
+def random(law: str, *args: Operand, dim: Dim | None = None) -> Node:
+    """A draw from the catalog's distribution `law`, with arguments as JAGS takes them."""
+    return Random(law, tuple(map(as_node, args)), None if dim is None else checked_dims([dim])[0])
+
+
+def one_of(**choices: Operand | None) -> tuple[str, Node]:
+    """The name and the value of the one alternative that was given."""
+    given = [(name, value) for name, value in choices.items() if value is not None]
+    if len(given) != 1:
+        raise misuse(f"Give exactly one of {' or '.join(f'{name}=' for name in choices)}.")
+    return given[0][0], as_node(given[0][1])
+
+
+def positive(name: str, value: Operand) -> Node:
+    """Marks an sd or a scale to be checked, since squaring it to a precision hides its sign."""
+    node = as_node(value)
+    if isinstance(node, Constant) and (node.values <= 0).any():
+        raise misuse(f"{name} must be above 0, but is {node.values.min():g}.")
+    return node if isinstance(node, Constant) else Spread(name, node)
+
+
+def precision_from(**choices: Operand | None) -> Node:
+    name, value = one_of(**choices)
+    return value if name == "precision" else applied("pow", positive(name, value), -2)
+
+
+def rate_from(rate: Operand | None, scale: Operand | None) -> Node:
+    name, value = one_of(rate=rate, scale=scale)
+    return value if name == "rate" else 1 / positive(name, value)
+
+
+def unlinked(**choices: Operand | None) -> Node:
+    """The parameter, given either as itself or on the scale of a link."""
+    name, value = one_of(**choices)
+    return applied(_INVERSE_LINKS[name], value) if name in _INVERSE_LINKS else value
+
+
+def _weights(p: Choice, logit: Choice) -> Node:
+    name, value = one_of(p=p, logit=logit)
+    return applied("exp", value) if name == "logit" else value
 
 
 @distribution
@@ -231,7 +306,7 @@ def Weibull(shape: Operand, *, scale: Choice = None, rate: Choice = None) -> Nod
     """
     name, value = one_of(scale=scale, rate=rate)
     if name == "scale":
-        value = apply("pow", positive(name, value), -as_node(shape))
+        value = applied("pow", positive(name, value), -as_node(shape))
     return random("dweib", shape, value)
 
 
@@ -458,3 +533,191 @@ def Hypergeometric(*, good: Operand, bad: Operand, drawn: Operand, odds: Operand
         found = Hypergeometric(good=7, bad=12, drawn=5, odds=np.exp(a)).observed()
     """
     return random("dhyper", good, bad, drawn, odds)
+
+
+@distribution
+def Categorical(p: Choice = None, *, logit: Choice = None, dim: Dim | None = None) -> Node:
+    """One of several categories: a level of the weights' dimension, counted from 1.
+
+    Args:
+        p, logit: The categories' weights, which need not sum to 1, or their logarithms. Give one.
+        dim: The dimension that the weights run along, where that is unclear.
+
+    Example:
+        weights = Dirichlet(1).over(effect)
+        choice = Categorical(weights).over(row).observed()
+    """
+    return random("dcat", _weights(p, logit), dim=dim)
+
+
+@distribution
+def OrderedLogistic(location: Operand, cutpoints: Operand, *, dim: Dim | None = None) -> Node:
+    """A category from 1 up, with `P(y <= k) = inv_logit(cutpoints[k] - location)`.
+
+    Args:
+        location: The latent mean. The higher, the higher the categories.
+        cutpoints: A rising vector, with one element fewer than there are categories.
+        dim: The dimension that the cut points run along, where that is unclear.
+
+    Example:
+        cuts = Normal(0, sd=1.5).over(Dim(4)).ordered()
+        rating = OrderedLogistic(b * x, cuts).observed()
+    """
+    return random("dordered.logit", location, cutpoints, dim=dim)
+
+
+@distribution
+def OrderedProbit(location: Operand, cutpoints: Operand, *, dim: Dim | None = None) -> Node:
+    """A category from 1 up, with `P(y <= k) = inv_probit(cutpoints[k] - location)`.
+
+    Args:
+        location: The latent mean. The higher, the higher the categories.
+        cutpoints: A rising vector, with one element fewer than there are categories.
+        dim: The dimension that the cut points run along, where that is unclear.
+
+    Example:
+        cuts = Normal(0, sd=1).over(Dim(4)).ordered()
+        rating = OrderedProbit(b * x, cuts).observed()
+    """
+    return random("dordered.probit", location, cutpoints, dim=dim)
+
+
+@distribution
+def NormalMixture(mean: Operand, *, sd: Operand, weights: Operand, dim: Dim | None = None) -> Node:
+    """A mixture of normals, with no variable for the component. Each argument is a vector.
+
+    Args:
+        mean, sd: Those of the components.
+        weights: Their shares, which need not sum to 1.
+        dim: The dimension that the components run along, where that is unclear.
+
+    Example:
+        y = NormalMixture([a, b], sd=[1, sigma], weights=[share, 1 - share]).over(row).observed()
+    """
+    return random("dnormmix", mean, applied("pow", positive("sd", sd), -2), weights, dim=dim)
+
+
+@distribution
+def Dirichlet(concentration: Operand, *, dim: Dim | None = None) -> Node:
+    """A vector of proportions that sum to 1.
+
+    Args:
+        concentration: A vector, or one number for all. With 1, every split is equally likely.
+        dim: The dimension that the proportions run along, where that is unclear.
+
+    Example:
+        weights = Dirichlet(1).over(effect)
+    """
+    return random("ddirch", concentration, dim=dim)
+
+
+@distribution
+def Multinomial(
+    n: Operand, p: Choice = None, *, logit: Choice = None, dim: Dim | None = None
+) -> Node:
+    """How many of `n` independent trials fall in each category.
+
+    Args:
+        n: The number of trials.
+        p, logit: The categories' weights, which need not sum to 1, or their logarithms. Give one.
+        dim: The dimension that the categories run along, where that is unclear.
+
+    Example:
+        weights = Dirichlet(1).over(effect)
+        counts = Multinomial(30, weights).observed()
+    """
+    return random("dmulti", _weights(p, logit), n, dim=dim)
+
+
+@distribution
+def MvNormal(
+    mean: Operand,
+    *,
+    cov: Choice = None,
+    precision: Choice = None,
+    sd: Choice = None,
+    corr: Choice = None,
+    dim: Dim | None = None,
+) -> Node:
+    """The multivariate normal distribution of a vector.
+
+    Args:
+        mean: A vector, a list of nodes, or one number for all.
+        cov, precision: The covariance matrix, or its inverse.
+        sd, corr: Or else the standard deviations and the correlation matrix.
+        dim: The dimension that the elements run along, where that is unclear.
+
+    Example:
+        tau = HalfNormal(sd=1).over(effect)
+        rho = LKJCorr(effect, eta=2)
+        v = MvNormal([a, b], sd=tau, corr=rho).over(group, effect)
+    """
+    name, matrix = one_of(cov=cov, precision=precision, corr=corr)
+    if (sd is None) != (corr is None):
+        raise misuse("sd= and corr= go together.", "For independent elements, use Normal.")
+    scales = () if sd is None else (positive("sd", sd),)
+    return random(
+        "dmnorm" if name == "precision" else "dmnorm.vcov", mean, matrix, *scales, dim=dim
+    )
+
+
+@distribution
+def MvStudentT(
+    location: Operand, *, df: Operand, precision: Operand, dim: Dim | None = None
+) -> Node:
+    """The multivariate t: like `MvNormal`, with heavier tails.
+
+    Args:
+        location: A vector, a list of nodes, or one number for all.
+        df: The degrees of freedom, 2 or more.
+        precision: The inverse of the scale matrix.
+        dim: The dimension that the elements run along, where that is unclear.
+
+    Example:
+        v = MvStudentT([a, b], df=4, precision=[[2, 1], [1, 2]]).over(group, effect)
+    """
+    return random("dmt", location, precision, df, dim=dim)
+
+
+@distribution
+def Wishart(*, df: Operand, inverse_scale: Operand, dim: Dim | None = None) -> Node:
+    """A precision matrix, whose mean is `df` times the inverse of `inverse_scale`.
+
+    Args:
+        df: The degrees of freedom: at least the number of rows.
+        inverse_scale: A positive definite matrix.
+        dim: The dimension that the rows and columns run along, where that is unclear.
+
+    Example:
+        omega = Wishart(df=3, inverse_scale=np.eye(2), dim=effect)
+    """
+    return random("dwish", inverse_scale, df, dim=dim)
+
+
+@distribution
+def ScaledWishart(*, df: Operand, scale: Operand, dim: Dim | None = None) -> Node:
+    """A precision matrix whose standard deviations are `HalfStudentT(df=df, scale=scale)`.
+
+    Args:
+        df: With 2, each correlation is uniform.
+        scale: A vector, or one number for all.
+        dim: The dimension that the rows and columns run along, where that is unclear.
+
+    Example:
+        omega = ScaledWishart(df=2, scale=1, dim=effect)
+    """
+    return random("dscaled.wishart", scale, df, dim=dim)
+
+
+@distribution
+def LKJCorr(dim: Dim, eta: Operand = 1) -> Node:
+    """A correlation matrix, with density proportional to `det ** (eta - 1)`. Only a prior.
+
+    Args:
+        dim: The dimension of its rows and columns.
+        eta: With 1, all matrices are equally likely. Larger values favour weak correlations.
+
+    Example:
+        rho = LKJCorr(effect, eta=2)
+    """
+    return random("lkj", positive("eta", eta), dim=dim)

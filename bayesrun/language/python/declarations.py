@@ -1,17 +1,29 @@
-"""The nodes that are variables in their own right: data, arrays and random draws."""
+"""The nodes that are variables in their own right: data, ids, arrays and random draws."""
 
 from __future__ import annotations
 
 from collections.abc import Iterable
+from contextvars import ContextVar
 from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 
 from bayesrun.errors import Place
-from bayesrun.language.python.dims import Dim, checked_dims
-from bayesrun.language.python.nodes import Constant, Node, Operand, Subscript, apply, as_node
-from bayesrun.language.python.places import here, in_class_body, misuse
+from bayesrun.language.python.nodes import (
+    Constant,
+    Dim,
+    Node,
+    Operand,
+    Subscript,
+    applied,
+    as_node,
+    checked_dims,
+)
+from bayesrun.language.python.source_lines import here, in_class_body, misuse
+
+# The observed nodes and log densities of the class whose body is running, and what to call them.
+LIKELIHOODS: ContextVar[dict[Node, str]] = ContextVar("likelihoods")
 
 
 def checked_column(column: Any) -> str | None:
@@ -21,13 +33,15 @@ def checked_column(column: Any) -> str | None:
 
 
 @dataclass(eq=False, repr=False)
-class Given(Node):
+class DataNode(Node):
+    """What `Data` and `Index` make: values that the data give, from the entry called `column`."""
+
     dims: tuple[Dim, ...]
     column: str | None
     standardize: bool = False
 
 
-class Index(Given, Dim):
+class Index(DataNode, Dim):
     """A column of ids, and also the dimension of its distinct values, the levels.
 
     Args:
@@ -44,6 +58,8 @@ class Index(Given, Dim):
     def __init__(
         self, *dims: Dim, column: str | None = None, labels: Iterable[Any] | None = None
     ) -> None:
+        if isinstance(labels, int | str):
+            raise misuse(f"labels is {labels!r}.", 'List the levels, as in labels=["ann", "bo"].')
         Dim.__init__(self, labels)
         self.size = None
         self.dims, self.column = checked_dims(dims), checked_column(column)
@@ -60,8 +76,8 @@ class Observable(Node):
 
 
 @dataclass(eq=False, repr=False)
-class Filled(Observable):
-    """An Array."""
+class ArrayNode(Observable):
+    """What `Array` makes. `parts` has each assignment's subscript and value."""
 
     dims: tuple[Dim, ...]
     parts: tuple[tuple[Subscript, Node], ...] = ()
@@ -131,20 +147,133 @@ class Random(Observable):
         return self._changed(is_ordered=True)
 
     def _changed(self, **changes: Any) -> Node:
-        self.copied_at = None if self.closed else here()
-        return replace(self, **changes)
+        self.copied_at, self._is_used = None if self.closed else here(), True
+        copy = replace(self, **changes)
+        return require_name(copy, "observed node") if copy.is_observed else copy
+
+
+def require_name(node: Node, title: str) -> Node:
+    """Has the class check that a part of the likelihood is not lost for lack of a name."""
+    LIKELIHOODS.get({})[node] = title
+    return node
 
 
 def _tighter(pick: str, old: Node | None, new: Operand | None) -> Node | None:
+    """The tighter of two bounds, by "max" for lower ones and "min" for upper ones."""
     if new is None or (isinstance(new, float) and new == (-np.inf if pick == "max" else np.inf)):
         return old
     bound = as_node(new)
     if old is None:
         return bound
     if None in (numbers := [number_in(old), number_in(bound)]):
-        return apply(pick, old, bound)
+        return applied(pick, old, bound)
     return as_node(getattr(np, pick)(numbers))
 
 
 def number_in(node: Node | None) -> float | None:
+    """The node's value, if it is one written number."""
     return float(node.values) if isinstance(node, Constant) and not node.values.ndim else None
+
+
+def Data(
+    *dims: Dim, column: str | None = None, values: Operand | None = None, standardize: bool = False
+) -> Node:
+    """Numbers that the data give, such as a predictor.
+
+    Args:
+        dims: The dimensions that they run over: none for one number.
+        column: Their name in the data, if that is not the node's own.
+        values: The numbers themselves, to write them in the model instead.
+        standardize: Use their z-scores along the first dimension. New data for a prediction are
+            given in the original units, and scaled by the fitted mean and standard deviation.
+
+    Example:
+        age = Data(row, column="Age", standardize=True)
+        contrast = Data(effect, values=[-0.5, 0.5])
+    """
+    if values is None:
+        return DataNode(checked_dims(dims), checked_column(column), standardize)
+    numbers = as_node(values)
+    if (
+        not isinstance(numbers, Constant)
+        or numbers.values.ndim != len(dims)
+        or column
+        or standardize
+    ):
+        raise misuse("values= takes numbers with one axis for each Dim, and no other option.")
+    return Constant(numbers.values, checked_dims(dims))
+
+
+def Array(*dims: Dim) -> Node:
+    """A variable to fill in parts, which may refer to one another.
+
+    Args:
+        dims: The dimensions that it runs over.
+
+    Example:
+        level = Array(row)
+        level[0] = Normal(0, sd=10)
+        level[1:] = Normal(level[:-1], sd=sigma)
+    """
+    return ArrayNode(checked_dims(dims))
+
+
+def where(test: Operand, if_true: Operand, if_false: Operand) -> Node:
+    """One value or another, element by element, in place of Python's `if`.
+
+    Args:
+        test: A comparison, or any node that is 0 for false.
+        if_true, if_false: The two values.
+
+    Example:
+        mu = where(x > 0, a + b * x, a)
+    """
+    return applied("ifelse", test, if_true, if_false)
+
+
+def logit(p: Operand) -> Node:
+    """The log odds, `log(p / (1 - p))`.
+
+    Args:
+        p: A probability.
+
+    Example:
+        log_odds = logit(share)
+    """
+    return applied("logit", p)
+
+
+def inv_logit(x: Operand) -> Node:
+    """The probability with these log odds, `1 / (1 + exp(-x))`.
+
+    Args:
+        x: Any number.
+
+    Example:
+        p = inv_logit(a + b * x)
+    """
+    return applied("ilogit", x)
+
+
+def probit(p: Operand) -> Node:
+    """The standard normal quantile.
+
+    Args:
+        p: A probability.
+
+    Example:
+        z = probit(share)
+    """
+    return applied("probit", p)
+
+
+def inv_probit(x: Operand) -> Node:
+    """The standard normal distribution function.
+
+    Args:
+        x: Any number.
+
+    Example:
+        p = inv_probit(a + b * x)
+    """
+    return applied("phi", x)
