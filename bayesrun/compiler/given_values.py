@@ -1,4 +1,4 @@
-"""Values that a user gives to a model's unknowns."""
+"""Values that a user gives to a model's unknowns: as `inits`, or `values` to fix or to score."""
 
 from collections.abc import Callable
 from typing import Any
@@ -16,13 +16,13 @@ from bayesrun.inputs.sources import as_entry
 from bayesrun.language.spec.expressions import Call, Number, Ref
 from bayesrun.language.spec.statements import Deterministic
 from bayesrun.results.axes import axis_labels
-from bayesrun.results.cells import find_cells, variable_of
+from bayesrun.results.cells import find_part, variable_of
 
 type Flat = dict[str, Array]  # cells per variable, NaN where none is given
 
 
 def reciprocals(problem: Problem) -> dict[str, str]:
-    """The user's name for each helper variable that stands for an inverse gamma one."""
+    """For each gamma helper variable, the inverse gamma one that the user wrote."""
     found = {}
     for statement in problem.spec.statements:
         match statement:
@@ -52,7 +52,11 @@ def read_values(problem: Problem, values: Any, option: str = "values") -> tuple[
         if name == key:
             cells[:] = _whole_variable(problem, name, given)
         else:
-            cells[find_cells(problem.layouts, key).flat] = _numbers(as_entry(key, given), ())
+            layout, index = find_part(problem.layouts, key)
+            part = cells.reshape(layout.shape)
+            part[index] = _numbers(as_entry(key, given), np.shape(part[index]))
+            if any(isinstance(at, slice) for at in index):  # which leaves out what the data give
+                part[~layout.shown] = np.nan
     for helper, name in reciprocals(problem).items():
         if name in flat:
             with np.errstate(divide="ignore"):
@@ -65,13 +69,14 @@ def read_values(problem: Problem, values: Any, option: str = "values") -> tuple[
 
 
 def _whole_variable(problem: Problem, name: str, given: Any) -> Array:
+    """A value for all of a variable, flat, with any labels matched to those of its axes."""
     entry = as_entry(name, given)
     values = _numbers(entry, problem.bound.variables[name].shape)
     for at in range(values.ndim):
         axis = problem.layouts[name].axes[at]
         labels = tuple(axis_labels(axis, values.shape[at]))
-        own = entry.axis_labels(at) or (tuple(entry.cells.row_numbers) if at == 0 else ())
-        if set(own) == set(labels) or (axis.labels and entry.axis_labels(at)):
+        own = entry.cells.labels_along(at) or (tuple(entry.cells.row_numbers) if at == 0 else ())
+        if set(own) == set(labels) or (axis.labels and entry.cells.labels_along(at)):
             values = aligned(name, values, at, own, labels, axis.name)
     return values.ravel()
 
@@ -86,7 +91,7 @@ def _numbers(entry: Entry, shape: tuple[int, ...]) -> Array:
 
 
 def check_computed(problem: Problem, claimed: Flat, actual: Callable[[str], Array]) -> None:
-    """A computed variable cannot be set, but may be repeated, as a simulation's truth does."""
+    """Refuses a value for a computed variable, unless it agrees with what is computed."""
     for name, cells in claimed.items():
         found = np.ravel(actual(name))
         wrong = ~np.isnan(cells) & ~np.isclose(cells, found, rtol=1e-6, atol=0)

@@ -33,12 +33,12 @@ from bayesrun.language.spec.name_graph import NameGraph, values_read
 from bayesrun.language.spec.statements import Deterministic, Spec, Statement, Stochastic
 
 type Arrays = Mapping[str, Array]
-type Posed = tuple[Spec, Dataset, BoundModel]
+type BoundText = tuple[Spec, Dataset, BoundModel]
 
 _MARGIN = 1e-6  # a count on its bound is inside, where dinterval would put it below
 
 
-def read_with_data(spec: Spec, dataset: Dataset, seed: int) -> Posed:
+def read_with_data(spec: Spec, dataset: Dataset, seed: int) -> BoundText:
     """The spec with JAGS's meanings throughout, the data that it needs, and the two bound together.
 
     Valid JAGS keeps JAGS's meaning. Text that cannot be JAGS with these data is read as WinBUGS.
@@ -69,7 +69,7 @@ def read_with_data(spec: Spec, dataset: Dataset, seed: int) -> Posed:
     raise jags_fault
 
 
-def _read_as_winbugs(spec: Spec, dataset: Dataset, seed: int) -> Posed:
+def _read_as_winbugs(spec: Spec, dataset: Dataset, seed: int) -> BoundText:
     spec = _with_computed_data(spec, dataset.values)
     try:
         return _with_censoring(spec, dataset, seed)
@@ -180,7 +180,7 @@ def _is_computed(statement: Stochastic, made: BoundModel) -> bool:
         return False
 
 
-def _with_censoring(spec: Spec, dataset: Dataset, seed: int) -> Posed:
+def _with_censoring(spec: Spec, dataset: Dataset, seed: int) -> BoundText:
     """Binds the spec, with bounds that do not renormalise written as `dinterval` statements.
 
     A value that the data give ignores its bounds.

@@ -332,6 +332,12 @@ class _Aligner:
             as_it_stands = (size == rows > groups) or (is_padded and len(levels) < rows)
             return None if as_it_stands and not is_coded else key or beside[0]
         if rows == len(levels):
+            if is_coded and key and not _agrees_by_position(entry, key, levels):
+                raise DataError(
+                    f"{entry.name} may have a value for each row of {key.name}, or for each of its "
+                    f"levels in the order {listed(levels)}.\nGive the two as columns of a "
+                    f"DataFrame, or {entry.name} as a Series with those labels."
+                )
             return None
         if is_coded or size or self.fitted.values:
             return key
@@ -457,6 +463,13 @@ class _Aligner:
             notes.append(f"{entry.name} was reduced to one value for each {key.name}.")
         elif own != levels and not is_long and self.schema.language != "Python":
             notes.append(f"{entry.name} was put in the order of the labels of {of}.")
+
+
+def _agrees_by_position(entry: Entry, key: Entry, levels: Labels) -> bool:
+    """Whether each row has the value that its group would get if the values were by level."""
+    values, groups = entry.codes(), key.codes(levels)
+    rows = ~np.isnan(groups)
+    return np.array_equal(values[rows], values[groups[rows].astype(int) - 1], equal_nan=True)
 
 
 def _marks(entry: Entry, axis: int) -> set[object]:

@@ -13,7 +13,7 @@ import numpy as np
 
 from bayesrun.errors import DataError, closest
 from bayesrun.inputs.alignment import align
-from bayesrun.inputs.axes import name_axes
+from bayesrun.inputs.axis_names import name_axes
 from bayesrun.inputs.binding import Binding
 from bayesrun.inputs.dataset import Dataset
 from bayesrun.inputs.entry import Entry, headers_for, words_of
@@ -21,6 +21,7 @@ from bayesrun.inputs.labels import listed
 from bayesrun.inputs.records import find_record_keys
 from bayesrun.inputs.schema import Schema, Slot
 from bayesrun.inputs.sizes import Sizes, infer_sizes
+from bayesrun.language.bugs import advice
 from bayesrun.language.spec.name_graph import NameGraph
 from bayesrun.language.spec.statements import Input, Stochastic
 
@@ -219,7 +220,7 @@ class _Binder(Binding):
         if name in self.schema.sizes and not self.schema.ranks.get(name):
             cure = f"Give it, as in {{'{name}': 10}} or --set {name}=10."
             return ", and the data do not settle its value", cure
-        cure = f"Give {name} in the data, or define it with ~ or <-."
+        cure = advice.CONSTANTS.get(name, f"Give {name} in the data, or define it with ~ or <-.")
         return ", and the model does not define it", cure
 
     def _report_misspelt_outcome(self, node: str, unused: tuple[str, ...], sizes: Sizes) -> None:

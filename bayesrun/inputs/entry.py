@@ -50,8 +50,11 @@ class RawCells:
     row_numbers: Sequence[int] = ()
     axis_names: tuple[Any, ...] = ()
 
+    def labels_along(self, axis: int) -> Labels:
+        return self.labels[axis] or () if axis < len(self.labels) else ()
+
     def transposed(self, order: Sequence[int]) -> "RawCells":
-        labels = tuple(self.labels[at] if at < len(self.labels) else None for at in order)
+        labels = tuple(map(self.labels_along, order))
         return replace(self, array=self.array.transpose(order), labels=labels, row_numbers=())
 
 
@@ -96,7 +99,7 @@ class Entry:
 
     def axis_labels(self, axis: int) -> Labels | None:
         """The labels along an axis, if it has any and none is repeated."""
-        labels = self.cells.labels[axis] if axis < len(self.cells.labels) else None
+        labels = self.cells.labels_along(axis)
         return labels if labels and len(set(labels)) == len(labels) else None
 
     @property

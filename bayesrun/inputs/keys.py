@@ -67,7 +67,7 @@ def refuse_missed_key(binding: Binding, slot: Slot, levels: Labels, ids: Sequenc
     entry, wanted = binding.entries[slot.variable], [str(label).casefold() for label in levels]
     if not (ids and levels) or (entry.table and any(each.table is entry.table for each in ids)):
         return
-    found = {"its index": next(iter(entry.cells.labels[slot.axis :]), None) or ()}
+    found = {"its index": entry.cells.labels_along(slot.axis)}
     are_words = any(isinstance(label, str) for label in levels)
     used = {each.name for each in binding.entries.values()}
     for column in _other_columns(entry) if slot.axis == 0 else ():

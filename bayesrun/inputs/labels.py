@@ -23,16 +23,27 @@ def joint_levels(columns: Sequence[Entry], first: Labels = ()) -> Labels:
             levels |= dict.fromkeys(column.levels())
     rest = {label for column in columns for label in column.levels() if label not in levels}
     joint = (*levels, *natural_order(rest))
-    spelling_of: dict[str, Label] = {}
-    for label in joint:
+    spelling_of: dict[object, Label] = {}
+    for label in joint if len(joint) > 1 else ():
         plain = unicodedata.normalize("NFKC", str(label)).casefold().rstrip(".")
-        other = spelling_of.setdefault(plain, label)
-        if other != label and label in rest and sum(map(str.isalpha, plain)) > 2:
+        # Within one column, 1.1 and 1.10 may well be two ids.
+        value = _value_of(plain) if first and rest else plain
+        other = spelling_of.setdefault(value, label)
+        is_alike = sum(map(str.isalpha, plain)) > 2 or (plain[-1:].isdigit() and other not in rest)
+        if other != label and label in rest and is_alike:
             raise DataError(
                 f"{columns[0].name} has both {other!r} and {label!r}, which look like one label."
                 "\nSpell them alike or, if they are different groups, more differently."
             )
     return joint
+
+
+def _value_of(text: str) -> object:
+    """The same for `0.50` as for `0.5`, and for a date as for its midnight."""
+    try:
+        return float(text) if len(text) < 16 else text.removesuffix(" 00:00:00")
+    except ValueError:
+        return text
 
 
 def aligned(name: str, array: Array, axis: int, own: Labels, levels: Labels, of: str) -> Array:

@@ -34,7 +34,7 @@ def read_data(data: Any) -> dict[str, Entry]:
     if isinstance(data, np.ndarray) and data.dtype.names:
         return read_data({name: data[name] for name in data.dtype.names})
     if library_of(data) in ("pandas", "polars", "pyarrow"):
-        from bayesrun.inputs.readers.frames import column_entries
+        from bayesrun.inputs.readers.dataframes import column_entries
 
         return column_entries(data)
     raise DataError(
@@ -75,7 +75,7 @@ def read_inits(inits: Any, chains: int) -> tuple[list[dict[str, Any]], list[str]
 
 def read_table(path: str | os.PathLike[str]) -> "pd.DataFrame":
     """A table file as a frame, with numbers in every column that holds nothing else."""
-    from bayesrun.inputs.readers.frames import as_frame
+    from bayesrun.inputs.readers.dataframes import as_frame
 
     return as_frame(read_entries(Path(path)), str(path))
 
@@ -121,7 +121,7 @@ def as_entry(name: str, value: Any) -> Entry:
         return read_matrix(name, Path(value))
     if not library_of(value):
         return Entry(name, value)
-    from bayesrun.inputs.readers.frames import cells_of
+    from bayesrun.inputs.readers.dataframes import cells_of
 
     levels = getattr(getattr(value, "index", None), "names", ())
     if len(levels) > 1 and all(levels) and value.ndim == 1:

@@ -482,3 +482,43 @@ def test_two_numbers_may_be_a_header(text, tmp_path):
     (path := tmp_path / "y.csv").write_text(text)
     with pytest.raises(DataError, match="may be a header or data"):
         bind(COUNTS, {"y": path})
+
+
+@pytest.mark.parametrize("as_file", [False, True])
+def test_a_predictor_is_not_taken_for_the_names_of_the_rows(as_file, tmp_path):
+    def matrix(**first):
+        table = pd.DataFrame(first | {"w": [4, 5, 6], "z": [7, 8, 9]})
+        table.to_csv(path := tmp_path / "y.csv", index=False)
+        return bind(COUNTS, {"y": path if as_file else table}).values["y"]
+
+    for data in ({"plot": [1.5, 2.5, 3.5]}, {"site": [1, 0, 1]}):
+        assert_array_equal(matrix(**data)[:, 0], *data.values())
+    for names in ({"plot": [7, 3, 5]}, {"name": list("abc")}, {"subject": list("aab")}):
+        assert_array_equal(matrix(**names)[:, 0], [4, 5, 6])
+    for unclear in ({"sex": list("mfm")}, {"site": [1, 2, 2]}):
+        with pytest.raises(DataError, match="may name its rows or be data"):
+            matrix(**unclear)
+
+
+def test_a_list_that_fits_both_the_rows_and_the_levels_is_refused():
+    assert "each row of s, or" in fault(NESTED, {"y": [0, 0], "s": ["b", "a"], "u": [7, 5]})
+    assert_array_equal(
+        bind(NESTED, {"y": [0, 0], "s": ["a", "b"], "u": [5, 7]}).values["u"], [5, 7]
+    )
+
+
+@pytest.mark.parametrize(
+    ("fitted", "new"), [(pd.to_datetime(["2020-01-02"]), "2020-01-02"), ([0.5], "0.50")]
+)
+def test_a_fitted_label_in_another_spelling_is_not_a_new_group(fitted, new):
+    like = prepare(Walk().spec, pd.DataFrame({"g": fitted, "y": 0}))
+    with pytest.raises(DataError, match="look like one label"):
+        prepare(Walk().spec, {"g": [new]}, like=like, need_outcomes=False)
+
+
+def test_given_values_for_a_slice_or_with_a_repeated_label():
+    model, data = br.Model.from_jags(f"model {{ {NESTED} }}"), {"s": list("abc"), "u": [0] * 3}
+    made = model.simulate(data, values={"a[2:3]": [5, 6], "a[1]": 4}, seed=1)
+    assert_array_equal(made.truth["a"], [4, 5, 6])
+    with pytest.raises(DataError, match="lacks a"):
+        model.simulate(data, values={"a": pd.Series([1, 2, 3], list("bbc"))})

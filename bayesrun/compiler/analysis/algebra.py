@@ -14,23 +14,16 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Protocol
 
 import numpy as np
 
 from bayesrun.arrays import Array
+from bayesrun.compiler.analysis.rows import Rows
 from bayesrun.compiler.analysis.scope import Scope
 from bayesrun.language.spec.expressions import Call, Expr, Number, Ref, Span, call
 
 ONE = Number(1.0)
 _MOST_MONOMIALS = 100  # from multiplying two sums out
-
-
-class HasRows(Protocol):
-    @property
-    def scope(self) -> Scope: ...
-
-    def is_settled(self, expr: Expr) -> bool: ...
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,26 +56,26 @@ class Monomial:
         return times(self.known, self.unknown)
 
 
-def expand(rows: HasRows, expr: Expr) -> list[Monomial]:
+def expand(rows: Rows, expr: Expr) -> list[Monomial]:
     """The monomials that add up to a scalar expression, with like ones collected.
 
     Whatever does not come apart is a factor, so this never fails.
     """
     collected: dict[object, Monomial] = {}
     with np.errstate(all="ignore"):
-        for each in _Expansion(rows).total(expr):
+        for each in _Expander(rows).total(expr):
             key = frozenset(Counter(each.factors).items())
             like = collected.get(key)
             collected[key] = replace(like, known=like.known + each.known) if like else each
     return list(collected.values())
 
 
-def factorize(rows: HasRows, expr: Expr) -> Monomial:
+def factorize(rows: Rows, expr: Expr) -> Monomial:
     """A scalar expression as one monomial, in which a sum stays a single factor."""
     with np.errstate(all="ignore"):
         if _shape(rows.scope, expr):
             expr = call("sum", expr)
-        return _Expansion(rows).single(expr)
+        return _Expander(rows).single(expr)
 
 
 def times(left: Expr, right: Expr) -> Expr:
@@ -119,10 +112,10 @@ def _shape(scope: Scope, expr: Expr) -> tuple[int, ...]:
         return scope.take(np.zeros(1, np.intp)).term(expr).shape
 
 
-class _Expansion:
+class _Expander:
     """The recursion behind `expand`. A monomial of vectors is elementwise until it is summed."""
 
-    def __init__(self, rows: HasRows) -> None:
+    def __init__(self, rows: Rows) -> None:
         self.rows, self.scope = rows, rows.scope
 
     def total(self, expr: Expr) -> list[Monomial]:

@@ -12,7 +12,7 @@ from bayesrun.arrays import Array
 from bayesrun.compiler.analysis import faults
 from bayesrun.compiler.analysis.laws import LawTerms
 from bayesrun.compiler.analysis.scope import MAX_ROWS, Scope
-from bayesrun.compiler.analysis.terms import Reading, Term, squeezed
+from bayesrun.compiler.analysis.terms import CellsRead, Term, squeezed
 from bayesrun.compiler.analysis.variables import Role, Variable
 from bayesrun.language.spec.expressions import Expr, Span
 from bayesrun.language.spec.statements import Factor, Loop, Statement, Stochastic
@@ -45,8 +45,8 @@ class Block:
         return self.law.parts if self.law else (self.value,) if self.value else ()
 
     @cached_property
-    def reads(self) -> list[Reading]:
-        return [reading for term in self.terms for reading in term.reads()]
+    def reads(self) -> list[CellsRead]:
+        return [read for term in self.terms for read in term.reads()]
 
     @property
     def flat_cells(self) -> Array:

@@ -16,7 +16,7 @@ from bayesrun.arrays import Array
 from bayesrun.compiler.analysis import faults, roles, shapes
 from bayesrun.compiler.analysis.blocks import Block, compile_blocks, unroll
 from bayesrun.compiler.analysis.checks import check_values
-from bayesrun.compiler.analysis.order import Step, components, in_order, schedule
+from bayesrun.compiler.analysis.order import RowStep, components, in_order, schedule
 from bayesrun.compiler.analysis.partial_rows import split_partial_rows
 from bayesrun.compiler.analysis.rounding import rescale_shares, with_whole_counts
 from bayesrun.compiler.analysis.scope import Scope, Unshaped
@@ -66,21 +66,22 @@ def bind(spec: Spec, data: Mapping[str, Array], *, allow_undefined: bool = False
     """
     with np.errstate(all="ignore"):
         data = with_whole_counts(spec, data)
-        binder = _Binder(spec, shapes.given_variables(spec, data), allow_undefined)
-        binder.run()
-    variables = binder.variables
+        analysis = _Analysis(spec, shapes.given_variables(spec, data), allow_undefined)
+        analysis.run()
+    variables = analysis.variables
     data |= {
-        n: np.where(np.isnan(data[n]).ravel(), np.nan, variables[n].value) for n in binder.rescaled
+        n: np.where(np.isnan(data[n]).ravel(), np.nan, variables[n].value)
+        for n in analysis.rescaled
     }
     written = {id(statement): position for position, statement in enumerate(spec.statements)}
-    blocks = sorted(binder.blocks, key=lambda block: written[id(block.statement)])
-    blocks = roles.split_by_role(blocks, binder.steps, variables)
+    blocks = sorted(analysis.blocks, key=lambda block: written[id(block.statement)])
+    blocks = roles.split_by_role(blocks, analysis.steps, variables)
     names = dict.fromkeys([*(block.name for block in blocks if block.name), *variables])
     shaped = {name: np.reshape(values, variables[name].shape) for name, values in data.items()}
     return BoundModel(spec, shaped, {name: variables[name] for name in names}, tuple(blocks))
 
 
-class _Binder:
+class _Analysis:
     """Works through the variables parents first, since loops and indices may be computed."""
 
     def __init__(self, spec: Spec, variables: dict[str, Variable], allow_undefined: bool) -> None:
@@ -89,7 +90,7 @@ class _Binder:
         self.declarations = {entry.name: entry for entry in spec.declarations if entry.sizes}
         self.rescaled: set[str] = set()
         self.blocks: list[Block] = []
-        self.steps: list[Step] = []
+        self.steps: list[RowStep] = []
         self.faults: list[BayesrunError] = []
         self.statements: dict[str, list[Statement]] = {}
         for statement in spec.statements:
@@ -119,6 +120,7 @@ class _Binder:
         return [*names_in(*sizes), *read]
 
     def _bind_together(self, names: Sequence[str]) -> None:
+        """Binds one variable, or several that depend on each other, as in a state-space model."""
         scopes: dict[str, list[tuple[Statement, Scope]]] = {}
         while waiting := [name for name in names if name not in scopes]:
             lacking = {name: self._try_shape(name, scopes) for name in waiting}
@@ -167,6 +169,7 @@ class _Binder:
         return ""
 
     def _lacks(self, name: str, lacking: str) -> BayesrunError:
+        """The error for a variable whose shape waits for ever on another's."""
         own = self.statements[name]
         place = own[0].place if own else self.declarations[name].place
         if lacking in self.statements:

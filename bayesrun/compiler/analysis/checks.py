@@ -78,7 +78,7 @@ def check_scales(block: Block) -> None:
             scale = block.scope.term(arg.args[0]).evaluate(State(block.scope.variables))
             if (negative := _any_in_row(scale < 0)).any():
                 row = Row(block.scope, at := int(np.argmax(negative)))
-                problem = f"{row.text(arg.args[0])} is {number_text(scale[0, at])}."
+                problem = f"{row.has(arg.args[0], scale[0, at])}."
                 raise BadValue(block.scope.place.explain(problem, "A scale must be positive."))
 
 
@@ -115,8 +115,7 @@ class _Checker:
             wrong = settled & _any_in_row(~parameter.domain.holds(arg))
             if wrong.any():
                 row = Row(self.block.scope, at := int(np.argmax(wrong)))
-                found = f"{row.text(expr)} is {number_text(arg[0, at])}{others(int(wrong.sum()))}"
-                found = f"This has {row.text(expr)}" if isinstance(expr, Number) else found
+                found = row.has(expr, arg[0, at]) + others(int(wrong.sum()))
                 problem = (
                     f"{found}, but the {parameter.name} of {law.name} must be "
                     f"{parameter.domain.words}."
@@ -197,7 +196,7 @@ class _Checker:
         row = Row(self.block.scope, at := int(np.argmax(wrong)))
         law = self.statement.law
         problem = problem.format(
-            value=f"{row.text(self.statement.target)} is {number_text(self.value[0, at])}",
+            value=row.has(self.statement.target, self.value[0, at]),
             law=row.law(law),
             end=number_text(np.broadcast_to(end, (1, len(self.block)))[0, at]),
         )

@@ -22,17 +22,17 @@ import numpy as np
 from bayesrun.arrays import Array
 from bayesrun.compiler.analysis.blocks import Block
 from bayesrun.compiler.analysis.bound import BoundModel
-from bayesrun.compiler.analysis.order import Step, schedule
+from bayesrun.compiler.analysis.order import RowStep, schedule
 from bayesrun.compiler.analysis.terms import take_rows
 from bayesrun.compiler.analysis.variables import Role
 
 NONE, SEVERAL = -1, -2
 
-type Labels = Mapping[Block, Array]  # for each row a label from 0 up, or NONE, or SEVERAL
+type RowLabels = Mapping[Block, Array]  # for each row a label from 0 up, or NONE, or SEVERAL
 type Through = Sequence[Block] | None
 
 _EVERY_ROW = slice(None)
-_derived_steps: WeakKeyDictionary[BoundModel, list[Step]] = WeakKeyDictionary()
+_derived_steps: WeakKeyDictionary[BoundModel, list[RowStep]] = WeakKeyDictionary()
 
 
 class Totals(dict[str, Array]):
@@ -111,7 +111,7 @@ def numbered(blocks: Iterable[Block]) -> dict[Block, Array]:
 
 
 def downstream(
-    bound: BoundModel, sources: Labels | Iterable[Block], through: Through = None
+    bound: BoundModel, sources: RowLabels | Iterable[Block], through: Through = None
 ) -> Reach:
     """Label the cells that `sources` define, and all that are computed from them.
 
@@ -130,7 +130,7 @@ def downstream(
 
 
 def upstream(
-    bound: BoundModel, readers: Labels | Iterable[Block], through: Through = None
+    bound: BoundModel, readers: RowLabels | Iterable[Block], through: Through = None
 ) -> Reach:
     """Label the cells that `readers` read, and all that those are computed from."""
     reach, steps = Reach(bound), _steps(bound, through)
@@ -161,7 +161,7 @@ def downstream_totals(bound: BoundModel, sources: Sequence[Block]) -> Totals:
     return totals
 
 
-def _carry_up(totals: Totals, values: Mapping[Block, Array], steps: Sequence[Step]) -> Totals:
+def _carry_up(totals: Totals, values: Mapping[Block, Array], steps: Sequence[RowStep]) -> Totals:
     for block, own in values.items():
         totals.push(block, own)
     for block, rows in reversed(steps):
@@ -170,7 +170,7 @@ def _carry_up(totals: Totals, values: Mapping[Block, Array], steps: Sequence[Ste
     return totals
 
 
-def _steps(bound: BoundModel, through: Through) -> list[Step]:
+def _steps(bound: BoundModel, through: Through) -> list[RowStep]:
     if through is not None:
         return schedule(through)
     if bound not in _derived_steps:
@@ -178,7 +178,7 @@ def _steps(bound: BoundModel, through: Through) -> list[Step]:
     return _derived_steps[bound]
 
 
-def _labelled(given: Labels | Iterable[Block]) -> Iterable[tuple[Block, Array]]:
+def _labelled(given: RowLabels | Iterable[Block]) -> Iterable[tuple[Block, Array]]:
     return (given if isinstance(given, Mapping) else numbered(given)).items()
 
 

@@ -2,33 +2,22 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
-from typing import Protocol
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from bayesrun.arrays import Array
-from bayesrun.compiler.analysis.terms import Fixed, Term
-from bayesrun.compiler.analysis.variables import Variable
-from bayesrun.errors import BayesrunError, Place
+from bayesrun.compiler.analysis.terms import Fixed
+from bayesrun.errors import BayesrunError
 from bayesrun.language.spec.expressions import Expr, Law, Number, Ref, map_children, walk
 from bayesrun.language.spec.text import expression_text, law_text
 
-
-class RowScope(Protocol):
-    """What a message needs of a `Scope`, which itself raises such messages."""
-
-    @property
-    def place(self) -> Place: ...
-    @property
-    def variables(self) -> Mapping[str, Variable]: ...
-    @property
-    def counters(self) -> Mapping[str, Array]: ...
-    def take(self, rows: Array) -> RowScope: ...
-    def term(self, expr: Expr) -> Term: ...
+if TYPE_CHECKING:
+    from bayesrun.compiler.analysis.scope import Scope
 
 
 def number_text(values: Array | float) -> str:
+    """A number, or the start of an array, for a message."""
     flat = np.ravel(values)
     listed = ", ".join(f"{value:.10g}" for value in flat[:8]) + (", ..." if len(flat) > 8 else "")
     return listed if len(flat) == 1 else f"({listed})"
@@ -37,7 +26,7 @@ def number_text(values: Array | float) -> str:
 class Row:
     """Writes expressions with one row's counters filled in."""
 
-    def __init__(self, scope: RowScope, row: int) -> None:
+    def __init__(self, scope: Scope, row: int) -> None:
         self.scope = scope.take(np.array([row]))
 
     def value(self, expr: Expr) -> Array | None:
@@ -67,6 +56,11 @@ class Row:
 
     def text(self, expr: Expr) -> str:
         return expression_text(self._with_counters(expr))
+
+    def has(self, expr: Expr, value: Array | float) -> str:
+        """`sd[3] is -1`, to start a sentence with, or `This has -1` for a literal."""
+        start = "This has" if isinstance(expr, Number) else f"{self.text(expr)} is"
+        return f"{start} {number_text(value)}"
 
     def law(self, law: Law) -> str:
         return law_text(law.map(self._with_counters))

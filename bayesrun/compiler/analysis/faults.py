@@ -1,18 +1,24 @@
 """The error messages for a model whose structure does not fit its data."""
 
+from __future__ import annotations
+
 from collections.abc import Iterable, Sequence
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from bayesrun.arrays import Array
-from bayesrun.compiler.analysis.describe import Row, RowScope, number_text
+from bayesrun.compiler.analysis.describe import Row
 from bayesrun.compiler.analysis.terms import Term, direct_reads
 from bayesrun.compiler.analysis.variables import Variable, shape_words
 from bayesrun.errors import BayesrunError, DataError, ModelError, Place, did_you_mean
 from bayesrun.language.limits import first_faults
-from bayesrun.language.spec.expressions import Call, Expr, Ref, Span, walk
+from bayesrun.language.spec.expressions import Call, Expr, Number, Ref, Span, walk
 from bayesrun.language.spec.statements import Declaration, Definition, Statement
 from bayesrun.language.spec.text import expression_text
+
+if TYPE_CHECKING:
+    from bayesrun.compiler.analysis.scope import Scope
 
 type Shape = tuple[int, ...]
 
@@ -55,7 +61,7 @@ def unknown_name(place: Place, name: str, known: Iterable[str]) -> DataError:
     return DataError(place.explain(problem, cure))
 
 
-def undefined(scope: RowScope, variable: Variable, cells: Array) -> BayesrunError:
+def undefined(scope: Scope, variable: Variable, cells: Array) -> BayesrunError:
     element = variable.element(cells[0])
     if variable.given:
         problem = (
@@ -68,7 +74,7 @@ def undefined(scope: RowScope, variable: Variable, cells: Array) -> BayesrunErro
     return ModelError(scope.place.explain(problem, cure))
 
 
-def not_fixed(scope: RowScope, expr: Expr, term: Term) -> BayesrunError:
+def not_fixed(scope: Scope, expr: Expr, term: Term) -> BayesrunError:
     modelled = None
     for read in direct_reads(term):
         variable = scope.variables[read.name]
@@ -85,15 +91,13 @@ def not_fixed(scope: RowScope, expr: Expr, term: Term) -> BayesrunError:
     return ModelError(scope.place.explain(problem, cure))
 
 
-def not_whole(scope: RowScope, expr: Expr, values: Array, wrong: Array) -> DataError:
-    text = Row(scope, _first_row(wrong)).text(expr)
-    problem = (
-        f"{text} is {number_text(values[wrong][0])}, but an index or a size is a whole number."
-    )
+def not_whole(scope: Scope, expr: Expr, values: Array, wrong: Array) -> DataError:
+    found = Row(scope, _first_row(wrong)).has(expr, values[wrong][0])
+    problem = f"{found}, but an index or a size is a whole number."
     return DataError(scope.place.explain(problem, "Correct the value, or use round() or trunc()."))
 
 
-def out_of_range(scope: RowScope, ref: Ref, axis: int, at: Array, variable: Variable) -> DataError:
+def out_of_range(scope: Scope, ref: Ref, axis: int, at: Array, variable: Variable) -> DataError:
     index, extent = ref.indices[axis], variable.shape[axis]
     if not at.size:
         problem = f"{Row(scope, 0).text(ref)} is an empty slice."
@@ -111,6 +115,9 @@ def out_of_range(scope: RowScope, ref: Ref, axis: int, at: Array, variable: Vari
     if position < 1:
         problem = f"{cause}, but indices of {ref.name} count from 1."
         cure = "If the ids count from 0, add 1 to them." if from_ids else "Start the loop later."
+        cure = (
+            "Check the index. A negative one drops nothing." if isinstance(index, Number) else cure
+        )
     else:
         problem = f"{cause}, but {ref.name} is {shape_words(variable.shape)}."
         source = "the data for" if variable.given else "the loop that defines"
@@ -118,7 +125,7 @@ def out_of_range(scope: RowScope, ref: Ref, axis: int, at: Array, variable: Vari
     return DataError(scope.place.explain(problem, cure))
 
 
-def wrong_index_count(scope: RowScope, ref: Ref, variable: Variable) -> BayesrunError:
+def wrong_index_count(scope: Scope, ref: Ref, variable: Variable) -> BayesrunError:
     count, rank = len(ref.indices), len(variable.shape)
     problem = (
         f"{expression_text(ref)} has {count} {'index' if count == 1 else 'indices'}, "
@@ -136,12 +143,12 @@ def indexed_two_ways(first: Definition, second: Definition) -> ModelError:
     return ModelError(second.place.explain(problem, "Use the same number of indices in both."))
 
 
-def no_such_axis(scope: RowScope, call: Call, shape: Shape) -> DataError:
+def no_such_axis(scope: Scope, call: Call, shape: Shape) -> DataError:
     problem = f"{expression_text(call)} does not exist: it measures {shape_words(shape)}."
     return DataError(scope.place.explain(problem, "Check the shape of the data."))
 
 
-def wrong_rank(scope: RowScope, expr: Expr, shape: Shape, rank: int, user: str) -> DataError:
+def wrong_rank(scope: Scope, expr: Expr, shape: Shape, rank: int, user: str) -> DataError:
     wanted = ("a single number", "a vector", "a matrix")[rank]
     text = expression_text(expr)
     problem = f"{text} is {shape_words(shape)}, but {user or 'this place'} needs {wanted}."
@@ -149,7 +156,7 @@ def wrong_rank(scope: RowScope, expr: Expr, shape: Shape, rank: int, user: str) 
 
 
 def shapes_differ(
-    scope: RowScope, user: str, args: Sequence[Expr], shapes: Sequence[Shape]
+    scope: Scope, user: str, args: Sequence[Expr], shapes: Sequence[Shape]
 ) -> DataError:
     listed = (
         f"{expression_text(a)} is {shape_words(s)}" for a, s in zip(args, shapes, strict=True)
@@ -158,9 +165,7 @@ def shapes_differ(
     return DataError(scope.place.explain(problem, "Check their indices and the data's sizes."))
 
 
-def target_mismatch(
-    scope: RowScope, target: Expr, has: Shape, gets: Shape, giver: str
-) -> DataError:
+def target_mismatch(scope: Scope, target: Expr, has: Shape, gets: Shape, giver: str) -> DataError:
     text = expression_text(target)
     problem = f"{text} is {shape_words(has)}, but {giver} gives {shape_words(gets)}."
     cure = "Check the indices on both sides."

@@ -11,7 +11,7 @@ from bayesrun.compiler.analysis.blocks import Block
 from bayesrun.compiler.analysis.scope import group_rows
 from bayesrun.compiler.analysis.variables import Variable
 
-type Step = tuple[Block, Array]  # a block, and rows of it that do not depend on each other
+type RowStep = tuple[Block, Array]  # a block, and rows of it that do not depend on each other
 
 _ONE_WAY = (
     "A node cannot depend on itself. Write a prior that is given as full conditionals in one "
@@ -61,12 +61,12 @@ def block_parents(blocks: Sequence[Block]) -> dict[Block, list[Block]]:
     return parents
 
 
-def schedule(blocks: Sequence[Block]) -> list[Step]:
+def schedule(blocks: Sequence[Block]) -> list[RowStep]:
     """Steps that read only what earlier steps, or blocks not listed, define."""
     if len(blocks) == 1 and all(name != blocks[0].name for name, _ in blocks[0].reads):
         return [(blocks[0], np.arange(len(blocks[0])))]
     parents = block_parents(blocks)
-    steps: list[Step] = []
+    steps: list[RowStep] = []
     for group in components(parents):
         if len(group) == 1 and group[0] not in parents[group[0]]:
             steps.append((group[0], np.arange(len(group[0]))))
@@ -94,7 +94,7 @@ def _owners(blocks: Sequence[Block], row_labels: Sequence[Array]) -> dict[str, A
     return owners
 
 
-def _row_by_row(blocks: Sequence[Block]) -> list[Step]:
+def _row_by_row(blocks: Sequence[Block]) -> list[RowStep]:
     """The steps of blocks that read each other, as in a time series: rows by their depth."""
     starts = np.cumsum([0, *map(len, blocks)])
     numbers = [start + np.arange(len(block)) for start, block in zip(starts, blocks, strict=False)]

@@ -10,7 +10,7 @@ from bayesrun.arrays import Array
 from bayesrun.compiler.analysis import faults
 from bayesrun.compiler.analysis.blocks import Block
 from bayesrun.compiler.analysis.describe import number_text
-from bayesrun.compiler.analysis.order import Step
+from bayesrun.compiler.analysis.order import RowStep
 from bayesrun.compiler.analysis.scope import group_rows
 from bayesrun.compiler.analysis.terms import direct_reads, take_rows
 from bayesrun.compiler.analysis.variables import Role, State, Variable
@@ -86,7 +86,7 @@ def check_reads(block: Block) -> None:
             raise faults.undefined(block.scope, variable, np.unique(cells[undefined]))
 
 
-def settle_constants(steps: Sequence[Step], variables: Mapping[str, Variable]) -> None:
+def settle_constants(steps: Sequence[RowStep], variables: Mapping[str, Variable]) -> None:
     """Compute the deterministic cells that depend on data alone."""
 
     @cache
@@ -112,7 +112,7 @@ def settle_constants(steps: Sequence[Step], variables: Mapping[str, Variable]) -
 
 
 def split_by_role(
-    blocks: Sequence[Block], steps: Sequence[Step], variables: Mapping[str, Variable]
+    blocks: Sequence[Block], steps: Sequence[RowStep], variables: Mapping[str, Variable]
 ) -> list[Block]:
     """Find what the observations depend on, and give each block a single role."""
     needed = {name: variable.has(Role.OBSERVED) for name, variable in variables.items()}

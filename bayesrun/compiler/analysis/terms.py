@@ -14,7 +14,7 @@ import numpy as np
 from bayesrun.arrays import Array
 from bayesrun.compiler.analysis.variables import State
 
-type Reading = tuple[str, Array]  # a variable, and its cells as (rows or 1, cells per row)
+type CellsRead = tuple[str, Array]  # a variable, and its cells as (rows or 1, cells per row)
 
 
 def take_rows(per_row: Array, rows: Array) -> Array:
@@ -23,7 +23,7 @@ def take_rows(per_row: Array, rows: Array) -> Array:
 
 
 class _Compiled:
-    def reads(self) -> Iterator[Reading]:
+    def reads(self) -> Iterator[CellsRead]:
         """Each variable that the term reads, with the cells that each row might read."""
         return ((read.name, read.candidates) for read in direct_reads(self))
 

@@ -56,7 +56,7 @@ def _as_matrix(name: str, columns: dict[str, Entry], source: str) -> Entry:
 
 
 def _matrix_cells(columns: dict[str, Entry], name: str) -> RawCells:
-    from bayesrun.inputs.readers.frames import as_frame, cells_of
+    from bayesrun.inputs.readers.dataframes import as_frame, cells_of
 
     return cells_of(as_frame(columns, name), name)
 
@@ -86,7 +86,7 @@ def _read(
     if suffix in (".xlsx", ".xlsm"):
         return binary.read_workbook(content, source)
     if suffix in (".parquet", ".pq"):
-        from bayesrun.inputs.readers.frames import read_parquet
+        from bayesrun.inputs.readers.dataframes import read_parquet
 
         return [FilePart(read_parquet(content, source), source)]
     text = _text(content, source)

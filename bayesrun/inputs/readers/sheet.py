@@ -17,10 +17,10 @@ type SheetRow = Sequence[Any]
 
 SAMPLE = 200
 TOTAL = re.compile(r"(grand )?totals?:?|sum:?|mean:?|average:?", re.IGNORECASE)
-ROW_NAMES = re.compile(
+_ROW_NAMES = re.compile(
     r"|unnamed: 0|(.*[ ._])?id|row|subject|person|participant|individual|animal|site|plot", re.I
 )
-_COUNTERS = re.compile(rf"{ROW_NAMES.pattern}|[ijnt]|no|obs|index|time|day|year|trial|group", re.I)
+_COUNTERS = re.compile(rf"{_ROW_NAMES.pattern}|[ijnt]|no|obs|index|time|day|year|trial|group", re.I)
 _BUGS_HEADER = re.compile(r"([\w.]+)\[((?:,\d{1,4})*)\]")
 
 
@@ -61,12 +61,12 @@ class Sheet:
     def matrix(self, name: str) -> Entry:
         """The whole table as one array, with its header and row names as labels."""
         header, columns = self._table(needs_header=False)
-        texts = [at for at, column in enumerate(columns) if Entry("", column).holds_labels]
-        if len(texts) == 1:
-            header.insert(0, header.pop(texts[0]))
-            columns.insert(0, columns.pop(texts[0]))
-        headed = ROW_NAMES.fullmatch(header[0]) and (header[0] or all(columns[0]))
-        named = len(columns) > 1 and bool(headed or len(texts) == 1)
+        entries = [Entry(title, column) for title, column in zip(header, columns, strict=True)]
+        at = row_name_column(entries, name) if len(columns) > 1 else None
+        named = at is not None
+        if at is not None:
+            header.insert(0, header.pop(at))
+            columns.insert(0, columns.pop(at))
         body = (_text(cell) for column in columns[named:] for cell in column)
         has_header = self._is_header(header, named, not columns[0] or any(map(str.isdigit, body)))
         if not has_header:
@@ -85,7 +85,7 @@ class Sheet:
     def _is_header(self, top: list[str], named: bool, has_whole_numbers: bool) -> bool:
         """Whether a matrix's first row names its columns. Evenly rising numbers are in doubt."""
         names = top[named:]
-        if not all(map(_is_value, names)) or (named and ROW_NAMES.fullmatch(top[0])):
+        if not all(map(_is_value, names)) or (named and _ROW_NAMES.fullmatch(top[0])):
             return True
         numbers = [int(name) for name in names if re.fullmatch(r"\d{1,4}", name)]
         steps = {later - earlier for earlier, later in pairwise(numbers)}
@@ -208,6 +208,30 @@ class Sheet:
             and not _COUNTERS.fullmatch(header[0])
             and all(_is_value(row[-1]) for row in rows)
         )
+
+
+def row_name_column(columns: Sequence[Entry], matrix: str) -> int | None:
+    """Which column of a table that is read as one matrix names its rows, and so is not data.
+
+    It is the only column of text, or a first one that is headed like `id`. A column with repeats
+    may be a predictor instead, which must not be dropped in silence.
+    """
+    texts = [at for at, column in enumerate(columns) if column.holds_labels]
+    at = texts[0] if len(texts) == 1 else 0
+    column, is_text = columns[at], len(texts) == 1
+    is_headed, levels = bool(_ROW_NAMES.fullmatch(column.name)), set(column.levels())
+    if len(levels) == column.shape[0]:
+        are_whole = not any(isinstance(label, float) for label in levels)
+        return at if is_text or (is_headed and are_whole and not texts) else None
+    if is_headed and is_text:
+        return at
+    if column.name and (is_text or (is_headed and not texts and not levels <= {0, 1})):
+        raise DataError(
+            f"The column {column.name} of {matrix} may name its rows or be data, as it has repeats "
+            "or gaps.\nIf it names them, drop it. If it is data, give it as numbers"
+            + (", as by pd.get_dummies." if is_text else " under another heading.")
+        )
+    return None
 
 
 def wrong_width(source: str, row: int, cells: int, width: int) -> DataError:

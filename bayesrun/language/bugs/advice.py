@@ -81,6 +81,13 @@ FUNCTIONS = {
     "if": NO_IF,
 }
 
+CONSTANTS = {
+    "pi": "JAGS has no such constant: write 3.141592653589793, or give it in the data.",
+    "Inf": "JAGS has no such constant: leave an infinite bound blank, as in T(0, ).",
+    "NA": "JAGS has no such constant: leave the element undefined, or missing in the data.",
+    **dict.fromkeys(("TRUE", "FALSE"), "JAGS has no such constant: write 1 or 0."),
+}
+
 # A pattern for a faulty line's tokens, spaced out and ending with the offending one, and its cure.
 SYNTAX = (
     (r"(^| )(if|else|while) ", NO_IF),

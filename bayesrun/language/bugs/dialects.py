@@ -14,7 +14,7 @@ from typing import Any
 from lark import Tree
 
 from bayesrun.language import vocabulary
-from bayesrun.language.bugs.syntax import Source
+from bayesrun.language.bugs.syntax import ModelSource
 from bayesrun.language.spec.expressions import Expr, Law, LogDensity, Number, Ref, Span, call
 from bayesrun.language.spec.statements import DialectName
 from bayesrun.language.vocabulary import Misuse
@@ -112,7 +112,7 @@ class Nimble(Jags):
         return density if as_log.value else call("exp", density)
 
 
-def dialect_of(tree: Tree, source: Source) -> Jags:
+def dialect_of(tree: Tree, source: ModelSource) -> Jags:
     """The dialect that the text's spellings point to, with a note that gives the first of them."""
     marks = sorted(_marks(tree), key=lambda mark: mark[0])
     if source.in_nimble_code:

@@ -14,7 +14,7 @@ from bayesrun.errors import ModelError, Place
 from bayesrun.language import limits, vocabulary
 from bayesrun.language.bugs import advice
 from bayesrun.language.bugs.dialects import INVERSES, Args, Jags, Named, WinBugs, dialect_of
-from bayesrun.language.bugs.syntax import Source, expression_tree, program_tree
+from bayesrun.language.bugs.syntax import ModelSource, expression_tree, program_tree
 from bayesrun.language.spec.expressions import Call, Expr, Law, Number, Ref, Span, call, names_in
 from bayesrun.language.spec.statements import (
     Declaration,
@@ -48,12 +48,12 @@ def parse_model(text: str, file: str = "model") -> Spec:
     JAGS text that would mean something else in WinBUGS carries that reading too, since only the
     data can show that it is not valid JAGS.
     """
-    source = Source(text, file)
+    source = ModelSource(text, file)
     tree = program_tree(source)
     dialect = dialect_of(tree, source)
     if isinstance(dialect, WinBugs):
         return _as_winbugs(source, tree, dialect)
-    spec = _Reader(source, dialect).program(tree)
+    spec = _SpecBuilder(source, dialect).program(tree)
     if dialect.name != "JAGS" or spec.data_block or spec.declarations:
         return spec
     if not (_ambiguous_line(tree) or re.search(r"\b(trunc|dhyper)\b", source.text)):
@@ -67,12 +67,12 @@ def parse_model(text: str, file: str = "model") -> Spec:
     return replace(spec, dialect=Dialect(notes=notes, as_winbugs=other))
 
 
-def _as_winbugs(source: Source, tree: Tree, dialect: WinBugs) -> Spec:
+def _as_winbugs(source: ModelSource, tree: Tree, dialect: WinBugs) -> Spec:
     """The WinBUGS reading of a text, which is parsed again if its ranges would differ."""
     if line := _ambiguous_line(tree):
         dialect.notes.append(f"A range such as 1:n-1 means 1:(n - 1); see line {line}.")
         tree = program_tree(source, loose_ranges=True)
-    return _Reader(source, dialect).program(tree)
+    return _SpecBuilder(source, dialect).program(tree)
 
 
 def _ambiguous_line(tree: Tree) -> int:
@@ -89,7 +89,7 @@ def parse_expression(text: str) -> Expr:
             "An expression picks elements by number, as in mu[2] - mu[1], and not by label.\n"
             "print(fit) shows each element's number beside its label."
         )
-    reader = _Reader(Source(text, "expression"), Jags())
+    reader = _SpecBuilder(ModelSource(text, "expression"), Jags())
     reader.place = reader.source.place(1, 0, len(reader.source.text))
     expr = reader.whole_expression(expression_tree(reader.source))
     reader.raise_faults()
@@ -100,10 +100,10 @@ def _parts(tree: Tree) -> list[Any]:
     return tree.children
 
 
-class _Reader:
+class _SpecBuilder:
     """Turns parse trees into statements, and gathers their faults."""
 
-    def __init__(self, source: Source, dialect: Jags) -> None:
+    def __init__(self, source: ModelSource, dialect: Jags) -> None:
         self.source, self.dialect = source, dialect
         self._internal: list[str] = []
         self._counters: dict[str, str] = {}  # each open loop's, and its name in the spec

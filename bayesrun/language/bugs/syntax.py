@@ -56,7 +56,7 @@ _TYPOGRAPHY = str.maketrans(
 )
 
 
-class Source:
+class ModelSource:
     """A model's text, taken out of any R script round it, with its comments blanked out."""
 
     def __init__(self, text: str, file: str) -> None:
@@ -98,7 +98,7 @@ class Source:
         return ModelError(self.line_at(position).explain(problem, cure))
 
 
-def _tokens(source: Source) -> list[Token]:
+def _tokens(source: ModelSource) -> list[Token]:
     try:
         tokens = _within_limits(_parser("program").lex(source.text), source)
     except UnexpectedCharacters as error:
@@ -114,7 +114,7 @@ def _tokens(source: Source) -> list[Token]:
     return tokens
 
 
-def _within_limits(stream: Iterable[Token], source: Source) -> list[Token]:
+def _within_limits(stream: Iterable[Token], source: ModelSource) -> list[Token]:
     tokens: list[Token] = []
     statement_start = 0
     for token in stream:
@@ -128,12 +128,12 @@ def _within_limits(stream: Iterable[Token], source: Source) -> list[Token]:
     return tokens
 
 
-def _too_long(source: Source, token: Token, what: str, limit: int) -> ModelError:
+def _too_long(source: ModelSource, token: Token, what: str, limit: int) -> ModelError:
     problem = f"This {what} is longer than the limit of {limit:,} names, numbers and symbols."
     return source.error(token, problem, advice.USE_LOOPS)
 
 
-def _check_brackets(tokens: list[Token], source: Source) -> None:
+def _check_brackets(tokens: list[Token], source: ModelSource) -> None:
     opened: list[Token] = []
     for token in tokens:
         inside = opened[-1].value if opened else "{"
@@ -155,7 +155,7 @@ def _check_brackets(tokens: list[Token], source: Source) -> None:
         raise _unclosed(opened[-1], source)
 
 
-def _unclosed(bracket: Token, source: Source) -> ModelError:
+def _unclosed(bracket: Token, source: ModelSource) -> ModelError:
     cure = f"Add the missing {_CLOSER[bracket.value]}."
     if bracket.value == "{":
         cure += " It may belong to a loop inside this block."
@@ -188,7 +188,7 @@ def _parser(start: str) -> Lark:
     return Lark(grammar, parser="lalr", lexer="basic", start=start, propagate_positions=True)
 
 
-def program_tree(source: Source, *, loose_ranges: bool = False) -> Tree:
+def program_tree(source: ModelSource, *, loose_ranges: bool = False) -> Tree:
     """The tree of a whole model.
 
     With `loose_ranges`, a colon binds more loosely than arithmetic, as in WinBUGS.
@@ -202,11 +202,11 @@ def program_tree(source: Source, *, loose_ranges: bool = False) -> Tree:
     return _parse(tokens, "program", source)
 
 
-def expression_tree(source: Source) -> Tree | Token:
+def expression_tree(source: ModelSource) -> Tree | Token:
     return _parse(_tokens(source), "expression", source)
 
 
-def _check_surroundings(source: Source) -> None:
+def _check_surroundings(source: ModelSource) -> None:
     """Catch text that is no BUGS program, before its details give a misleading error."""
     text = source.text
     if stan := _STAN_BLOCK.search(text):
@@ -224,7 +224,7 @@ def _check_surroundings(source: Source) -> None:
     raise source.error(start, "The text does not start with model {.", cure)
 
 
-def _parse(tokens: list[Token], start: str, source: Source) -> Tree:
+def _parse(tokens: list[Token], start: str, source: ModelSource) -> Tree:
     parser = _parser(start).parse_interactive()
     fed = 0
     try:
@@ -236,7 +236,9 @@ def _parse(tokens: list[Token], start: str, source: Source) -> Tree:
         raise _syntax_error(tokens, fed, parser.accepts(), source) from None
 
 
-def _syntax_error(tokens: list[Token], at: int, accepted: set[str], source: Source) -> ModelError:
+def _syntax_error(
+    tokens: list[Token], at: int, accepted: set[str], source: ModelSource
+) -> ModelError:
     expected = _in_words(accepted)
     if at == len(tokens):
         return source.error(tokens[-1] if tokens else 0, f"Expected {expected}, but the text ends.")

@@ -2,8 +2,8 @@
 
 from collections.abc import Callable, Mapping
 
-from bayesrun.language.python.draft import SpecDraft
 from bayesrun.language.python.draw_layout import DrawLayout
+from bayesrun.language.python.spec_draft import SpecDraft
 from bayesrun.language.python.views import Position, View, elementwise, shifted
 from bayesrun.language.spec.expressions import Call, Expr, Law, Number, Ref, Span, call, ref
 from bayesrun.language.spec.statements import Loop

@@ -17,7 +17,7 @@ from bayesrun.language.python.nodes import (
 )
 from bayesrun.language.python.source_lines import misuse
 
-type Choice = Operand | None
+type Alternative = Operand | None  # one of several ways to give a parameter
 
 _INVERSE_LINKS = {"logit": "ilogit", "probit": "phi", "log": "exp"}
 
@@ -84,13 +84,13 @@ def unlinked(**choices: Operand | None) -> Node:
     return applied(_INVERSE_LINKS[name], value) if name in _INVERSE_LINKS else value
 
 
-def _weights(p: Choice, logit: Choice) -> Node:
+def _weights(p: Alternative, logit: Alternative) -> Node:
     name, value = one_of(p=p, logit=logit)
     return applied("exp", value) if name == "logit" else value
 
 
 @distribution
-def Normal(mean: Operand, *, sd: Choice = None, precision: Choice = None) -> Node:
+def Normal(mean: Operand, *, sd: Alternative = None, precision: Alternative = None) -> Node:
     """The normal, or Gaussian, distribution.
 
     Args:
@@ -104,7 +104,9 @@ def Normal(mean: Operand, *, sd: Choice = None, precision: Choice = None) -> Nod
 
 
 @distribution
-def HalfNormal(*, sd: Choice = None, scale: Choice = None, precision: Choice = None) -> Node:
+def HalfNormal(
+    *, sd: Alternative = None, scale: Alternative = None, precision: Alternative = None
+) -> Node:
     """The positive half of a normal with mean 0: a common prior for a standard deviation.
 
     Args:
@@ -118,7 +120,7 @@ def HalfNormal(*, sd: Choice = None, scale: Choice = None, precision: Choice = N
 
 
 @distribution
-def LogNormal(mean: Operand, *, sd: Choice = None, precision: Choice = None) -> Node:
+def LogNormal(mean: Operand, *, sd: Alternative = None, precision: Alternative = None) -> Node:
     """A positive number whose logarithm is normal.
 
     Args:
@@ -133,7 +135,7 @@ def LogNormal(mean: Operand, *, sd: Choice = None, precision: Choice = None) -> 
 
 @distribution
 def StudentT(
-    location: Operand = 0, *, df: Operand, scale: Choice = None, precision: Choice = None
+    location: Operand = 0, *, df: Operand, scale: Alternative = None, precision: Alternative = None
 ) -> Node:
     """Student's t: like a normal, with heavier tails that allow for outliers.
 
@@ -149,7 +151,7 @@ def StudentT(
 
 
 @distribution
-def HalfStudentT(*, df: Operand, scale: Choice = None, precision: Choice = None) -> Node:
+def HalfStudentT(*, df: Operand, scale: Alternative = None, precision: Alternative = None) -> Node:
     """The positive half of a Student's t that is centred on 0.
 
     Args:
@@ -164,7 +166,7 @@ def HalfStudentT(*, df: Operand, scale: Choice = None, precision: Choice = None)
 
 @distribution
 def NoncentralT(
-    location: Operand, *, df: Operand, scale: Choice = None, precision: Choice = None
+    location: Operand, *, df: Operand, scale: Alternative = None, precision: Alternative = None
 ) -> Node:
     """A normal over the root of an independent chi-square's mean. It runs on JAGS.
 
@@ -180,7 +182,7 @@ def NoncentralT(
 
 
 @distribution
-def Cauchy(location: Operand, *, scale: Choice = None, precision: Choice = None) -> Node:
+def Cauchy(location: Operand, *, scale: Alternative = None, precision: Alternative = None) -> Node:
     """Student's t with one degree of freedom, whose tails are so heavy that it has no mean.
 
     Args:
@@ -194,7 +196,7 @@ def Cauchy(location: Operand, *, scale: Choice = None, precision: Choice = None)
 
 
 @distribution
-def HalfCauchy(*, scale: Choice = None, precision: Choice = None) -> Node:
+def HalfCauchy(*, scale: Alternative = None, precision: Alternative = None) -> Node:
     """The positive half of a Cauchy that is centred on 0. Its median is `scale`.
 
     Args:
@@ -207,7 +209,7 @@ def HalfCauchy(*, scale: Choice = None, precision: Choice = None) -> Node:
 
 
 @distribution
-def Logistic(location: Operand, *, scale: Choice = None, rate: Choice = None) -> Node:
+def Logistic(location: Operand, *, scale: Alternative = None, rate: Alternative = None) -> Node:
     """The logistic distribution: that of the log odds of a uniform probability.
 
     Args:
@@ -221,7 +223,7 @@ def Logistic(location: Operand, *, scale: Choice = None, rate: Choice = None) ->
 
 
 @distribution
-def Laplace(location: Operand, *, scale: Choice = None, rate: Choice = None) -> Node:
+def Laplace(location: Operand, *, scale: Alternative = None, rate: Alternative = None) -> Node:
     """The double exponential distribution, which has a sharp peak.
 
     Args:
@@ -235,7 +237,7 @@ def Laplace(location: Operand, *, scale: Choice = None, rate: Choice = None) -> 
 
 
 @distribution
-def Exponential(*, rate: Choice = None, scale: Choice = None) -> Node:
+def Exponential(*, rate: Alternative = None, scale: Alternative = None) -> Node:
     """The time to an event that comes at a steady rate.
 
     Args:
@@ -248,7 +250,7 @@ def Exponential(*, rate: Choice = None, scale: Choice = None) -> Node:
 
 
 @distribution
-def Gamma(shape: Operand, *, rate: Choice = None, scale: Choice = None) -> Node:
+def Gamma(shape: Operand, *, rate: Alternative = None, scale: Alternative = None) -> Node:
     """The gamma distribution of a positive number, whose mean is shape / rate.
 
     Args:
@@ -277,7 +279,7 @@ def InverseGamma(shape: Operand, *, scale: Operand) -> Node:
 
 @distribution
 def GeneralizedGamma(
-    shape: Operand, *, power: Operand, rate: Choice = None, scale: Choice = None
+    shape: Operand, *, power: Operand, rate: Alternative = None, scale: Alternative = None
 ) -> Node:
     """A positive x for which `(rate * x) ** power` is `Gamma(shape, rate=1)`.
 
@@ -293,7 +295,7 @@ def GeneralizedGamma(
 
 
 @distribution
-def Weibull(shape: Operand, *, scale: Choice = None, rate: Choice = None) -> Node:
+def Weibull(shape: Operand, *, scale: Alternative = None, rate: Alternative = None) -> Node:
     """A time to an event whose hazard is a power of the time.
 
     Args:
@@ -311,7 +313,7 @@ def Weibull(shape: Operand, *, scale: Choice = None, rate: Choice = None) -> Nod
 
 
 @distribution
-def ChiSquared(df: Operand, *, noncentrality: Choice = None) -> Node:
+def ChiSquared(df: Operand, *, noncentrality: Alternative = None) -> Node:
     """The sum of the squares of `df` independent normals with sd 1.
 
     Args:
@@ -366,7 +368,11 @@ def Uniform(lower: Operand, upper: Operand) -> Node:
 
 @distribution
 def Beta(
-    a: Choice = None, b: Choice = None, *, mean: Choice = None, concentration: Choice = None
+    a: Alternative = None,
+    b: Alternative = None,
+    *,
+    mean: Alternative = None,
+    concentration: Alternative = None,
 ) -> Node:
     """The beta distribution of a probability or a proportion.
 
@@ -381,7 +387,9 @@ def Beta(
     return random("dbeta", *_beta_shapes(a, b, mean, concentration))
 
 
-def _beta_shapes(a: Choice, b: Choice, mean: Choice, concentration: Choice) -> tuple[Operand, ...]:
+def _beta_shapes(
+    a: Alternative, b: Alternative, mean: Alternative, concentration: Alternative
+) -> tuple[Operand, ...]:
     if a is not None and b is not None and mean is None and concentration is None:
         return a, b
     if a is None and b is None and mean is not None and concentration is not None:
@@ -426,7 +434,9 @@ def Wiener(*, boundary: Operand, nondecision: Operand, bias: Operand = 0.5, drif
 
 
 @distribution
-def Bernoulli(p: Choice = None, *, logit: Choice = None, probit: Choice = None) -> Node:
+def Bernoulli(
+    p: Alternative = None, *, logit: Alternative = None, probit: Alternative = None
+) -> Node:
     """One trial, which gives 1 for a success and 0 for a failure.
 
     Args:
@@ -439,7 +449,9 @@ def Bernoulli(p: Choice = None, *, logit: Choice = None, probit: Choice = None) 
 
 
 @distribution
-def Binomial(n: Operand, p: Choice = None, *, logit: Choice = None, probit: Choice = None) -> Node:
+def Binomial(
+    n: Operand, p: Alternative = None, *, logit: Alternative = None, probit: Alternative = None
+) -> Node:
     """The number of successes in independent trials.
 
     Args:
@@ -457,10 +469,10 @@ def Binomial(n: Operand, p: Choice = None, *, logit: Choice = None, probit: Choi
 def BetaBinomial(
     n: Operand,
     *,
-    a: Choice = None,
-    b: Choice = None,
-    mean: Choice = None,
-    concentration: Choice = None,
+    a: Alternative = None,
+    b: Alternative = None,
+    mean: Alternative = None,
+    concentration: Alternative = None,
 ) -> Node:
     """A binomial whose chance is drawn from a beta each time, so that it varies more.
 
@@ -476,7 +488,7 @@ def BetaBinomial(
 
 
 @distribution
-def Poisson(mean: Choice = None, *, rate: Choice = None, log: Choice = None) -> Node:
+def Poisson(mean: Alternative = None, *, rate: Alternative = None, log: Alternative = None) -> Node:
     """A count of independent events, whose variance equals its mean.
 
     Args:
@@ -490,7 +502,7 @@ def Poisson(mean: Choice = None, *, rate: Choice = None, log: Choice = None) -> 
 
 @distribution
 def NegativeBinomial(
-    *, size: Operand, p: Choice = None, mean: Choice = None, log: Choice = None
+    *, size: Operand, p: Alternative = None, mean: Alternative = None, log: Alternative = None
 ) -> Node:
     """A count that varies more than a Poisson: its variance is `mean + mean**2 / size`.
 
@@ -508,7 +520,7 @@ def NegativeBinomial(
 
 
 @distribution
-def Geometric(p: Choice = None, *, logit: Choice = None) -> Node:
+def Geometric(p: Alternative = None, *, logit: Alternative = None) -> Node:
     """The number of failures before the first success: 0, 1, 2, ...
 
     Args:
@@ -536,7 +548,9 @@ def Hypergeometric(*, good: Operand, bad: Operand, drawn: Operand, odds: Operand
 
 
 @distribution
-def Categorical(p: Choice = None, *, logit: Choice = None, dim: Dim | None = None) -> Node:
+def Categorical(
+    p: Alternative = None, *, logit: Alternative = None, dim: Dim | None = None
+) -> Node:
     """One of several categories: a level of the weights' dimension, counted from 1.
 
     Args:
@@ -613,7 +627,7 @@ def Dirichlet(concentration: Operand, *, dim: Dim | None = None) -> Node:
 
 @distribution
 def Multinomial(
-    n: Operand, p: Choice = None, *, logit: Choice = None, dim: Dim | None = None
+    n: Operand, p: Alternative = None, *, logit: Alternative = None, dim: Dim | None = None
 ) -> Node:
     """How many of `n` independent trials fall in each category.
 
@@ -633,10 +647,10 @@ def Multinomial(
 def MvNormal(
     mean: Operand,
     *,
-    cov: Choice = None,
-    precision: Choice = None,
-    sd: Choice = None,
-    corr: Choice = None,
+    cov: Alternative = None,
+    precision: Alternative = None,
+    sd: Alternative = None,
+    corr: Alternative = None,
     dim: Dim | None = None,
 ) -> Node:
     """The multivariate normal distribution of a vector.

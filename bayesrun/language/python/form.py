@@ -4,10 +4,10 @@ from collections.abc import Mapping
 from typing import Any, NoReturn
 
 from bayesrun.errors import ModelError
-from bayesrun.language.python.lowering import lower
-from bayesrun.language.python.names import ClassBody, Members
+from bayesrun.language.python.members import ClassBody, Members
 from bayesrun.language.python.nodes import Dim, Node
 from bayesrun.language.python.source_lines import class_text, here, misuse
+from bayesrun.language.python.to_spec import lower
 from bayesrun.language.spec.statements import Spec
 
 

@@ -10,7 +10,7 @@ import numpy as np
 from bayesrun.language.catalog import DISTRIBUTIONS
 from bayesrun.language.python.declarations import Random, number_in, require_name
 from bayesrun.language.python.distributions import (
-    Choice,
+    Alternative,
     distribution,
     positive,
     precision_from,
@@ -57,7 +57,7 @@ _KERNELS: dict[str, Callable[[Any], Any]] = {
 
 
 @distribution
-def ZeroInflated(counts: Node, p: Choice = None, *, logit: Choice = None) -> Node:
+def ZeroInflated(counts: Node, p: Alternative = None, *, logit: Alternative = None) -> Node:
     """0 with probability `p`, and otherwise a draw of `counts`, which may be 0 too.
 
     Args:
@@ -72,7 +72,7 @@ def ZeroInflated(counts: Node, p: Choice = None, *, logit: Choice = None) -> Nod
 
 
 @distribution
-def Hurdle(rest: Node, p: Choice = None, *, logit: Choice = None) -> Node:
+def Hurdle(rest: Node, p: Alternative = None, *, logit: Alternative = None) -> Node:
     """0 with probability `p`, and otherwise a draw of `rest` that is not 0.
 
     Args:
@@ -133,7 +133,7 @@ def LogDensity(expression: Operand) -> Node:
 
 
 @distribution
-def ICAR(adjacency: Any, *, sd: Choice = None, precision: Choice = None) -> Node:
+def ICAR(adjacency: Any, *, sd: Alternative = None, precision: Alternative = None) -> Node:
     """An intrinsic conditional autoregression: a field in which neighbouring areas are alike.
 
     It sums to 0 over each connected group of areas, so the model needs an intercept. An island,

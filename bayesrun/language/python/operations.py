@@ -10,7 +10,6 @@ from typing import Any
 from bayesrun.errors import ModelError, Place
 from bayesrun.language import limits
 from bayesrun.language.python.declarations import Index, Random, number_in
-from bayesrun.language.python.draft import SpecDraft
 from bayesrun.language.python.nodes import (
     Applied,
     Constant,
@@ -25,6 +24,7 @@ from bayesrun.language.python.nodes import (
     Stack,
     Subscript,
 )
+from bayesrun.language.python.spec_draft import SpecDraft
 from bayesrun.language.python.subscripts import SliceTaken, label_number, subscripted
 from bayesrun.language.python.views import (
     Axes,

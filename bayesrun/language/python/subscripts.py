@@ -8,8 +8,8 @@ import numpy as np
 
 from bayesrun.errors import ModelError, Place
 from bayesrun.language.python.declarations import Index
-from bayesrun.language.python.draft import SpecDraft
 from bayesrun.language.python.nodes import ByPosition
+from bayesrun.language.python.spec_draft import SpecDraft
 from bayesrun.language.python.views import (
     WHOLE,
     DimAxis,

@@ -14,7 +14,7 @@ from bayesrun.errors import DataError
 from bayesrun.inputs.entry import Entry, Labels, RawCells, as_label, library_of, plain_cells
 from bayesrun.inputs.readers.binary import read_as
 from bayesrun.inputs.readers.numerals import BLANKS
-from bayesrun.inputs.readers.sheet import ROW_NAMES, table_entries
+from bayesrun.inputs.readers.sheet import row_name_column, table_entries
 
 
 def as_pandas(value: Any) -> Any:
@@ -104,20 +104,20 @@ def _column_cells(column: pd.Series, name: str) -> RawCells:
 
 
 def _matrix_cells(frame: pd.DataFrame, name: str) -> RawCells:
-    """A frame as one matrix. A first column of text, or one headed like `id`, names the rows."""
-    if frame.shape[1] > 1 and _labels(frame.index) is None and _names_rows(frame):
-        frame = frame.iloc[:, 1:].set_axis(pd.Index(frame.iloc[:, 0], name="row"))
+    """A frame as one matrix, without any column that names its rows."""
+    if frame.shape[1] > 1 and _labels(frame.index) is None:
+        possible = [at for at, kind in enumerate(frame.dtypes) if not at or kind.kind not in "biuf"]
+        columns = [
+            Entry(str(frame.columns[at]), frame.iloc[:, at], reader=cells_of) for at in possible
+        ]
+        if (found := row_name_column(columns, name)) is not None:
+            rows = pd.Index(frame.iloc[:, possible[found]], name=columns[found].name)
+            frame = frame.iloc[:, np.arange(frame.shape[1]) != possible[found]].set_axis(rows)
     if all(dtype.kind in "biuf" for dtype in frame.dtypes):
         cells = RawCells(frame.to_numpy(float, na_value=np.nan))
     else:
         cells = plain_cells(frame.to_numpy(object), name)
     return _indexed(cells, frame.index, frame.columns)
-
-
-def _names_rows(frame: pd.DataFrame) -> bool:
-    first, second = (Entry("", frame.iloc[:, at], reader=cells_of) for at in (0, 1))
-    is_headed = bool(ROW_NAMES.fullmatch(str(frame.columns[0]))) and frame.iloc[:, 0].is_unique
-    return (is_headed or first.holds_labels) and not second.holds_labels
 
 
 def _labels(index: pd.Index) -> Labels | None:

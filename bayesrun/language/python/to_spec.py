@@ -10,17 +10,17 @@ from bayesrun.errors import ModelError
 from bayesrun.language import limits
 from bayesrun.language.python import compounds
 from bayesrun.language.python.declarations import ArrayNode, DataNode, Index, Observable, Random
-from bayesrun.language.python.draft import SpecDraft
 from bayesrun.language.python.draw_layout import (
     CATEGORICAL_LAWS,
     DrawLayout,
     lay_out_draws,
     levels_of,
 )
-from bayesrun.language.python.names import Members
+from bayesrun.language.python.members import Members
 from bayesrun.language.python.nodes import Constant, Dim, Macro, Node, Over, Subscript
 from bayesrun.language.python.operations import Operations
 from bayesrun.language.python.source_lines import ClassLine
+from bayesrun.language.python.spec_draft import SpecDraft
 from bayesrun.language.python.views import (
     UNNAMED_LEVELS,
     WHOLE,

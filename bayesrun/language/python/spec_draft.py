@@ -9,7 +9,7 @@ import numpy as np
 from bayesrun.arrays import Array
 from bayesrun.errors import Place
 from bayesrun.language import limits
-from bayesrun.language.python.names import Members
+from bayesrun.language.python.members import Members
 from bayesrun.language.python.nodes import Dim
 from bayesrun.language.python.views import (
     WHOLE,
