@@ -169,9 +169,10 @@ class _SpecBuilder:
                 header, body = _parts(tree)
                 self._move_to(header)
                 counter, over = _parts(header)
-                values, outer, name = self.whole_expression(over), self._counters, str(counter)
+                values, outer = self.whole_expression(over), self._counters
+                name = outer.get(counter, str(counter))
                 ranges = names_in(values, *(loop.over for loop in loops))
-                while name in {*ranges, *outer.values()}:  # as in for (n in 1:n)
+                while name in ranges and counter not in outer:  # as in for (n in 1:n)
                     name += "."
                 self._counters = outer | {str(counter): name}
                 yield from self._statements(body, (*loops, Loop(name, values)))
