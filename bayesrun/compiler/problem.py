@@ -11,8 +11,8 @@ import numpy as np
 
 from bayesrun.compiler.analysis.bound import BoundModel
 from bayesrun.compiler.analysis.variables import Role, Variable
-from bayesrun.compiler.dialects import read_with_data
 from bayesrun.compiler.layouts import lay_out
+from bayesrun.compiler.winbugs import read_with_data
 from bayesrun.errors import DataError
 from bayesrun.inputs.dataset import Dataset
 from bayesrun.inputs.entry import Entry

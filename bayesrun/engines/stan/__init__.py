@@ -2,7 +2,7 @@
 
 from bayesrun.engines.stan.compiler import available, compiled
 from bayesrun.engines.stan.dump import data_file
-from bayesrun.engines.stan.sampler import StanSampler, log_density
+from bayesrun.engines.stan.sampler import StanSampler
 from bayesrun.engines.stan.settings import OPTIONS, PILOT, check_options
 
 __all__ = [
@@ -13,5 +13,4 @@ __all__ = [
     "check_options",
     "compiled",
     "data_file",
-    "log_density",
 ]

@@ -153,12 +153,6 @@ class StanSampler:
         self.timings["sample"] += elapsed * (1 - share)
 
 
-def log_density(program: Program, points: Sequence[Mapping[str, Array]]) -> Array:
-    """Stan's log density at each point, without the Jacobian or the constants that `~` drops."""
-    request = compiler.executable(program), data_file(program.data), [data_file(p) for p in points]
-    return _call("log_density", request, program)
-
-
 def _call(function: str, request: tuple[Any, ...], program: Program, to_show: int = 0) -> Any:
     worker = workers.borrow(WORKER)
     try:

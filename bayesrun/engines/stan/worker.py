@@ -10,7 +10,6 @@ import io
 import json
 import math
 import re
-import subprocess
 import tempfile
 import threading
 from collections.abc import Iterator, Sequence
@@ -186,18 +185,3 @@ def _split(
 
 def _listed(array: Array | None) -> list[Any] | None:
     return array.tolist() if array is not None and array.size and np.isfinite(array).all() else None
-
-
-def log_density(executable: Path, data: str, points: Sequence[str]) -> Array:
-    """CmdStan takes one constrained point to a call, which costs a few milliseconds."""
-    command = "log_prob jacobian=0 constrained_params=point.json data file=data.json "
-    command += "output file=output.csv sig_figs=17"
-    densities = []
-    with _folder_with(data):
-        for point in points:
-            Path("point.json").write_text(point)
-            run = subprocess.run([executable, *command.split()], capture_output=True, text=True)
-            if run.returncode:
-                raise ChainError(run.stderr)
-            densities.append(float(Path("output.csv").read_text().splitlines()[-1].split(",")[0]))
-    return np.array(densities)
