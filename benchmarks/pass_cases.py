@@ -12,6 +12,7 @@ class PassCase(NamedTuple):
     bugs: str
     data: Callable[[], Data]
     scored: tuple[str, ...]
+    warmup: int | None = None
 
 
 PASS_CASES = {name: PassCase(case.bugs, case.data, case.scored) for name, case in CASES.items()}
@@ -36,14 +37,15 @@ def ilogit(odds: np.ndarray) -> np.ndarray:
 @case(
     "mu sigma",
     """
-    for (i in 1:N) { y[i] ~ dt(mu, pow(sigma, -2), 4) }
+    for (i in 1:N) { y[i] ~ dbern(ilogit(u[g[i]])) }
+    for (j in 1:J) { u[j] ~ dnorm(mu, pow(sigma, -2)) }
     mu ~ dnorm(0, 0.01)
-    signed ~ dnorm(0, 0.04)
+    signed ~ dt(0, 1, 1)
     sigma <- abs(signed)
     """,
 )
-def half_normal(rng: Generator) -> Data:
-    return {"N": 200, "y": 3 + 2 * rng.standard_t(4, 200)}
+def signed_spread(rng: Generator) -> Data:
+    return {"N": 120, "J": 12, "g": np.arange(120) % 12 + 1, "y": rng.binomial(1, 0.4, 120)}
 
 
 @case(
@@ -312,6 +314,10 @@ def calendar_trend(rng: Generator) -> Data:
     return {"N": 200, "year": year, "rain": rain, "y": y}
 
 
+# A user who sets the warm-up gets Stan's diagonal metric.
+PASS_CASES["calendar_trend_own_warmup"] = PASS_CASES["calendar_trend"]._replace(warmup=500)
+
+
 @case(
     "a b p",
     """
@@ -396,19 +402,23 @@ def widening_spread(rng: Generator) -> Data:
 
 
 @case(
-    "a b s",
+    "a b share",
     """
-    for (i in 1:N) { y[i] ~ dt(a + s * z[g[i]] + b * x[i], 1, 4) }
-    for (j in 1:J) { z[j] ~ dt(0, 1, 5) }
-    a ~ dnorm(0, 0.1)
-    b ~ dnorm(0, 0.1)
-    s ~ dexp(1)
+    for (i in 1:N) {
+      z[i] ~ dbern(share)
+      y[i] ~ dnorm(a[z[i] + 1] * exp(-b[z[i] + 1] * x[i]), tau)
+    }
+    for (k in 1:2) {
+      a[k] ~ dnorm(4 * k - 2, 1)
+      b[k] ~ dexp(1)
+    }
+    share ~ dunif(0, 1)
+    tau ~ dexp(0.1)
     """,
 )
-def scaled_effects(rng: Generator) -> Data:
-    g, x = rng.integers(50, size=1000), rng.normal(size=1000)
-    y = rng.normal(0, 0.3, 50)[g] + x + rng.standard_t(4, 1000)
-    return {"N": 1000, "J": 50, "g": g + 1, "x": x, "y": y}
+def two_curves(rng: Generator) -> Data:
+    x = rng.uniform(0, 3, 300)
+    return {"N": 300, "x": x, "y": rng.normal(rng.choice([2, 6], 300) * np.exp(-x / 2), 0.3)}
 
 
 @case(

@@ -8,8 +8,8 @@ passes and of the Stan generator that have a file or a function to themselves ar
 import sys
 import warnings
 from collections import deque
-from contextlib import AbstractContextManager, nullcontext
-from functools import cache
+from contextlib import AbstractContextManager, nullcontext, suppress
+from functools import cache, partial
 from typing import Any
 from unittest.mock import patch
 
@@ -18,16 +18,21 @@ from contender import cpu_seconds, least_ess
 from pass_cases import PASS_CASES
 
 import bayesrun as br
+from bayesrun.compiler.codegen import render
 from bayesrun.compiler.passes import pipeline
+from bayesrun.compiler.passes.contract import Context
 from bayesrun.compiler.passes.marginalize import conjugate
+from bayesrun.compiler.problem import Problem
+from bayesrun.compiler.targets import Target
 from bayesrun.inference.mcmc import translation
+from bayesrun.model import spec_of
 
 TIME_LIMIT = 12  # seconds for each fit, so that a model that needs a pass does not run for hours
 ENOUGH_SECONDS, MOST_SEEDS = 1.5, 4
 
 # For each pass or part, the cases that it is for and their engines.
 TRIALS = {
-    "fold_signs": "half_normal:jags half_normal:stan",
+    "fold_signs": "signed_spread:stan",
     "order_sorted_priors": "ordinal:jags ordinal:stan",
     "thin_counts": "calibrated_counts:jags calibrated_counts:stan",
     "rewrite_large_processes": "smooth_curve:stan",
@@ -46,7 +51,7 @@ TRIALS = {
     "merge_rows": "factorial_trial:jags factorial_trial:stan",
     "canonicalize": "written_link:stan",
     "whiten_gaussians": "clinics:stan",
-    "rotate_coefficients": "calendar_trend:jags calendar_trend:stan logistic:stan",
+    "rotate_coefficients": "calendar_trend:jags calendar_trend:stan calendar_trend_own_warmup:stan",
     "mixtures": "lengths:stan",
     "chebyshev": "lengths:stan",
     "polynomial": "repeated_counts:stan",
@@ -55,9 +60,8 @@ TRIALS = {
     "softmax": "choices:stan",
     "powers": "widening_spread:stan",
     "recursion": "garch:stan",
-    "groups": "scaled_effects:stan",
     "glm": "logistic:stan",
-    "formulas": "occupancy:stan",
+    "formulas": "two_curves:stan",
     "stacked vectors": "three_measures:stan",
 }
 
@@ -72,7 +76,6 @@ _STAND_INS: dict[str, tuple[str, Any]] = {
     "softmax": (f"{_STAN}.softmax.LogWeights.applied", lambda _, term: term),
     "powers": (f"{_STAN}.densities.simplified", lambda expr, _: expr),
     "recursion": (f"{_STAN}.recursion._linear", lambda _: None),
-    "groups": (f"{_STAN}.columns.per_group", lambda *_: None),
     "glm": (f"{_STAN}.vectorised._design", lambda *_: None),
     "formulas": (f"{_STAN}.columns.written_out", lambda *_: None),
     "stacked vectors": (f"{_STAN}.vectorised._stacked", lambda *_: None),
@@ -95,17 +98,16 @@ def without(name: str | None) -> AbstractContextManager[Any]:
 @cache
 def rate(case: str, engine: str, off: str | None = None) -> tuple[float, bool]:
     """Effective draws per CPU second, and whether every fit converged."""
-    text, simulate, scored = PASS_CASES[case]
+    text, simulate, scored, warmup = PASS_CASES[case]
     model, data = br.Model.from_jags(text), simulate()
     seconds, effective, converged = 0.0, 0.0, True
+    run = partial(model.fit, data, backend=engine, progress=False)
     with without(off), patch.object(translation, "_recent", deque(maxlen=0)):
         try:
-            model.fit(data, backend=engine, draws=4, warmup=4, seed=0, progress=False)  # to compile
+            run(draws=4, warmup=4, seed=0)  # to compile
             for seed in range(1, 1 + MOST_SEEDS):
                 began = cpu_seconds()
-                fit = model.fit(
-                    data, backend=engine, seed=seed, time_limit=TIME_LIMIT, progress=False
-                )
+                fit = run(seed=seed, warmup=warmup, time_limit=TIME_LIMIT)
                 arrays = [np.asarray(fit[name]) for name in scored]
                 seconds += cpu_seconds() - began
                 table = np.concatenate([a.reshape(*a.shape[:2], -1) for a in arrays], axis=2)
@@ -118,7 +120,20 @@ def rate(case: str, engine: str, off: str | None = None) -> tuple[float, bool]:
     return effective / seconds, converged
 
 
+def changes_the_program(name: str, case: str, engine: str) -> bool:
+    model = br.Model.from_jags(PASS_CASES[case].bugs)
+    problem, programs = Problem.pose(spec_of(model), PASS_CASES[case].data()), []
+    for off in None, name:
+        with without(off), suppress(br.ModelError):
+            rewritten = pipeline.rewrite(problem.bound, Context(Target(engine)))
+            program = render(rewritten.model, Target(engine)).program
+            programs.append((program.source, [np.shape(each) for each in program.data.values()]))
+    return programs != programs[:1] * 2
+
+
 def gain(name: str, case: str, engine: str) -> str:
+    if not changes_the_program(name, case, engine):
+        return "changes nothing"
     (best, converged), (plain, converged_without) = rate(case, engine), rate(case, engine, name)
     if not plain:
         return "no answer without it"
@@ -129,10 +144,11 @@ def gain(name: str, case: str, engine: str) -> str:
 def main(names: list[str]) -> None:
     warnings.simplefilter("ignore", br.ConvergenceWarning)
     for name in names:
-        for trial in TRIALS[name].split():
+        for trial in TRIALS[name].split():  # so a pass that has no trial is an error
             case, engine = trial.split(":")
             print(f"| {name} | {case} | {engine} | {gain(name, case, engine)} |", flush=True)
 
 
 if __name__ == "__main__":
-    main(sys.argv[1:] or list(TRIALS))
+    optional = [step.name.partition(":")[2] for step in pipeline.PASSES if not step.required]
+    main(sys.argv[1:] or list(dict.fromkeys([*optional, *TRIALS])))

@@ -15,7 +15,7 @@ from tests.compiler.codegen.checks import bound, lowered, source, stanc
     [
         "y ~ normal_id_glm(y_design, a[g], append_row(b, [c]'), sigma);",
         "hit ~ bernoulli_logit_glm(",
-        "k ~ binomial_logit_glm(trials, k_design, (b[2] + sigma * a)[g], [c]');",
+        "k ~ binomial_logit_glm(trials, k_design, b[2] + sigma * a[g], [c]');",
         "count ~ poisson_log_glm(X, log_trials, b);",
         "y2 ~ student_t(4, rows_dot_product(X, slope[g]), abs(c));",
         "a ~ normal(0, sigma);",

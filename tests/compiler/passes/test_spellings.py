@@ -18,6 +18,7 @@ DATA = {
     "h": np.arange(60) % 5 + 1,
     "y": RNG.normal(size=60),
     "k": RNG.integers(2, size=60),
+    "pick": np.arange(60) % 3 + 1,
 }
 PRIORS = """a ~ dnorm(0, 1)  tau ~ dexp(1)  for (j in 1:2) { b[j] ~ dnorm(0, 1) }
     for (j in 1:6) { u[j] ~ dnorm(0, tau) }  for (j in 1:5) { v[j] ~ dnorm(0, tau) }"""
@@ -44,6 +45,13 @@ LINKS = [
     "p[i] <- exp(eta[i]) / (1 + exp(eta[i]))  k[i] ~ dbern(p[i])",
     "odds[i] <- exp(eta[i])  p[i] <- odds[i] / (odds[i] + 1)  k[i] ~ dbern(p[i])",
 ]
+LOG_LINKS = [
+    "log(m[i]) <- eta[i]  k[i] ~ dpois(m[i])",
+    "k[i] ~ dpois(exp(eta[i]))",
+    "m[i] <- exp(eta[i] + log(0.5))  k[i] ~ dpois(2 * m[i])",
+    "k[i] ~ dpois(exp(eta[i] + 1) / exp(1))",
+    "k[i] ~ dpois(1 / exp(-eta[i]))",
+]
 NORMAL = "y[i] ~ dnorm(eta[i], 2 * tau)"
 
 
@@ -66,6 +74,7 @@ def outcome(predictor, likelihood):
         (SUMS, [NORMAL], "gaussian_log_integral"),
         (SUMS, LINKS[:1], "binomial_logit"),
         (PREDICTORS[:1], LINKS, "bernoulli_logit_glm"),
+        (PREDICTORS[:1], LOG_LINKS, "poisson_log_glm"),
     ],
 )
 def test_spellings_agree(predictors, likelihoods, wanted):
@@ -73,3 +82,9 @@ def test_spellings_agree(predictors, likelihoods, wanted):
     first = next(iter(found.values()))
     assert wanted in first[1]
     assert {spelling: own for spelling, own in found.items() if own != first} == {}
+
+
+def test_a_softmax_with_a_baseline_keeps_its_logits():
+    rows = """w[i, 1] <- 1  for (j in 1:2) { log(w[i, j + 1]) <- b[j] * X[i, 1] }
+        for (j in 1:3) { p[i, j] <- w[i, j] / sum(w[i, ]) }"""
+    assert "categorical_logit" in outcome(rows, "pick[i] ~ dcat(p[i, ])")[1]

@@ -9,7 +9,6 @@ from bayesrun.compiler.analysis.algebra import expand
 from bayesrun.compiler.codegen.stan import functions
 from bayesrun.compiler.codegen.stan.code import PRODUCT, Code, Line
 from bayesrun.compiler.codegen.stan.densities import written_out
-from bayesrun.compiler.codegen.stan.groups import per_group
 from bayesrun.compiler.codegen.stan.printer import Printer
 from bayesrun.compiler.codegen.stan.site import Site
 from bayesrun.compiler.codegen.stan.symbols import fits_integers
@@ -53,8 +52,6 @@ class Columns:
             return Code(self._gathered(expr), 1)
         if (parts := self._operands(expr)) is None or not any(map(self.is_direct, parts)):
             return Code(self.filled(f"vector[{site.count}]", lambda row: row.at(expr, 0)), 1)
-        if grouped := per_group(site, expr):
-            return Code(f"{self.once.at(grouped[0], 1).operand()}[{self.positions(grouped[1])}]", 1)
         codes = [self.value(part) for part in parts]
         return functions.elementwise(expr, codes) if isinstance(expr, Call) else codes[0]
 

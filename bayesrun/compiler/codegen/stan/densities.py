@@ -171,17 +171,15 @@ def _adds_up(site: Site, law: Law) -> bool:
 
 
 def _log_of(site: Site, expr: Expr) -> Expr | None:
-    """The log of an exponential, or of one times an exposure."""
+    """The log of an exponential, or of a product or ratio with one, as with an exposure."""
     match expr:
         case Call("exp", (eta,)) if site.is_finite(eta):
             return eta
-        case Call("*", factors):
+        case Call("*" | "/" as operator, factors):
             logs = [_log_of(site, factor) for factor in factors]
             if any(logs) and all(map(site.is_positive, factors)):
-                first, second = (
-                    log or call("log", f) for log, f in zip(logs, factors, strict=True)
-                )
-                return first + second
+                both = (log or call("log", f) for log, f in zip(logs, factors, strict=True))
+                return call("+" if operator == "*" else "-", *both)
     return None
 
 
