@@ -5,27 +5,30 @@ enough to choose between engines whose costs mostly differ by more than that.
 """
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from bayesrun.compiler.analysis.blocks import Block
 from bayesrun.compiler.analysis.bound import BoundModel
-from bayesrun.compiler.analysis.dependence import downstream_totals
+from bayesrun.compiler.analysis.dependence import SEVERAL, downstream, downstream_totals
 from bayesrun.compiler.analysis.terms import Apply, Fixed, Read, Term
 from bayesrun.compiler.analysis.variables import Role
 from bayesrun.compiler.targets import Target
 from bayesrun.engines.job import Program
 from bayesrun.language.catalog import FUNCTIONS
 
-STAN_COMPILE = 3.3  # of a short program
+STAN_COMPILE = 2.5  # of a short program
 _STAN_LAUNCHES = 0.3  # of its processes, and reading their files
 _STAN_PER_CHARACTER = 3e-4
 _STAN_PER_GRADIENT, _STAN_PER_OPERATION, _STAN_PER_PARAMETER = 2e-6, 1e-8, 4e-8
 _USUAL_STEPS = 9  # gradients in one of Stan's iterations
 _JAGS_PER_ITERATION, _JAGS_PER_LINK, _JAGS_PER_NODE = 2e-6, 5e-7, 5e-5
 # Unknowns that JAGS draws exactly need fewer looks at each row than its slice sampler takes.
-_FINITE, _CONJUGATE, _EXACT_SHARE = ("dbern", "dcat"), ("dnorm", "dgamma", "dexp"), 0.3
+_EXACT_SHARE = 0.2
+_FINITE, _NORMAL_FAMILY = ("dbern", "dcat"), ("dnorm", "dgamma", "dexp")
+_ALWAYS_EXACT = (*_FINITE, "ddirch", "dwish")
 # How many times its shortest run JAGS usually needs, without and with a layer of effects or counts.
 _FLAT_SLOWNESS, _LAYERED_SLOWNESS = 1.5, 2.5
 
@@ -52,14 +55,9 @@ def costs_of(model: BoundModel, program: Program, engine: Target) -> Costs:
         parameters = sum(block.cells.size for block in model.blocks_with(Role.FREE))
         return stan_costs(program, operations, parameters)
     free = model.blocks_with(Role.FREE)
-    # JAGS updates one unknown at a time, and each time looks at every row that depends on it.
-    densities = model.blocks_with(Role.FREE, Role.OBSERVED)
-    gaussian = all(_law(block) in _CONJUGATE for block in model.blocks_with(Role.OBSERVED))
-    exact = [b for b in free if _law(b) in _FINITE or (gaussian and _law(b) in _CONJUGATE)]
-    links = 0.0
-    for blocks, weight in (exact, _EXACT_SHARE), ([b for b in free if b not in exact], 1):
-        behind = downstream_totals(model, blocks)
-        links += weight * (sum(map(len, blocks)) + sum(behind.read_by(b).sum() for b in densities))
+    gaussian = all(_law(block) in _NORMAL_FAMILY for block in model.blocks_with(Role.OBSERVED))
+    exact = [b for b in free if _law(b) in _ALWAYS_EXACT + _NORMAL_FAMILY * gaussian]
+    links = _EXACT_SHARE * _links(model, exact) + _links(model, [b for b in free if b not in exact])
     layered = any(b.reads and len(b) > 1 and _law(b) not in _FINITE for b in free)
     return Costs(
         step=float(_JAGS_PER_ITERATION + _JAGS_PER_LINK * links),
@@ -72,6 +70,16 @@ def stan_costs(program: Program, operations: float, parameters: int) -> Costs:
     step = _STAN_PER_GRADIENT + _STAN_PER_OPERATION * operations + _STAN_PER_PARAMETER * parameters
     compiling = STAN_COMPILE + _STAN_PER_CHARACTER * len(program.source)
     return Costs(step, _USUAL_STEPS, compiling, _STAN_LAUNCHES)
+
+
+def _links(model: BoundModel, unknowns: Sequence[Block]) -> float:
+    """The densities that JAGS looks at in a sweep: each unknown's own, and all that rest on it."""
+    paths, sources = downstream_totals(model, unknowns), downstream(model, unknowns)
+    links = sum(map(len, unknowns))
+    for block in model.blocks_with(Role.FREE, Role.OBSERVED):
+        count = paths.read_by(block)
+        links += np.where(sources.read_by(block) == SEVERAL, count, count.clip(max=1)).sum()
+    return links
 
 
 def _law(block: Block) -> str:
