@@ -64,10 +64,13 @@ def refuse_missed_key(binding: Binding, slot: Slot, levels: Labels, ids: Sequenc
 
     They may be repeated, in another case, or numbers in a column that is not named after the ids.
     """
-    entry, wanted = binding.entries[slot.variable], [str(label).casefold() for label in levels]
+    entry = binding.entries[slot.variable]
     if not (ids and levels) or (entry.table and any(each.table is entry.table for each in ids)):
         return
     found = {"its index": entry.cells.labels_along(slot.axis)}
+    if not (entry.table or entry.cells.labels_along(slot.axis)):
+        return
+    wanted = [str(label).casefold() for label in levels]
     are_words = any(isinstance(label, str) for label in levels)
     used = {each.name for each in binding.entries.values()}
     for column in _other_columns(entry) if slot.axis == 0 else ():
@@ -95,11 +98,10 @@ def refuse_shuffled(entries: Sequence[Entry]) -> None:
         if _is_shuffle(first.cells.row_numbers, second.cells.row_numbers):
             raise _doubtful_index(second.name, f"the index of {first.name}")
     for first, second in pairwise({id(e.table): e for e in entries if e.table}.values()):
-        names = [column for column in _other_columns(first) if _names_rows(column)]
+        names = set(filter(_names_rows, (*_other_columns(first), *_other_columns(second))))
         for ours, theirs in product(_other_columns(first), _other_columns(second)):
-            if (ours.name == theirs.name or ours in names) and _is_shuffle(
-                _values(ours), _values(theirs)
-            ):
+            are_ids = ours.name == theirs.name or {ours, theirs} <= names
+            if are_ids and _is_shuffle(_values(ours), _values(theirs)):
                 raise DataError(
                     f"{first.name} and {second.name} would be matched row by row, but their tables "
                     f"list {listed(dict.fromkeys([ours.name, theirs.name]))} in different orders."
@@ -108,7 +110,9 @@ def refuse_shuffled(entries: Sequence[Entry]) -> None:
 
 
 def _is_shuffle(first: Sequence[object], second: Sequence[object]) -> bool:
-    return first != second and tuple(first) != tuple(second) and Counter(first) == Counter(second)
+    if len(first) != len(second) or first == second:
+        return False
+    return tuple(first) != tuple(second) and Counter(first) == Counter(second)
 
 
 def _doubtful_index(name: str, other: str) -> DataError:

@@ -139,3 +139,8 @@ def test_an_observed_node_may_be_part_of_an_expression():
     drawn = model.prior(DATA, draws=4, seed=1)
     rest = drawn["z"][..., 0] - drawn["z_part"][..., 0]
     assert rest == pytest.approx(7 // drawn["a"] + 7 % drawn["a"])
+
+
+def test_a_running_total_of_a_slice_may_have_a_name():
+    drawn = written("z = (a * x)[1:].cumsum()").prior(DATA, draws=2, seed=1)
+    assert drawn["z"][..., -1] == pytest.approx(drawn["a"] * sum(DATA["x"][1:]))

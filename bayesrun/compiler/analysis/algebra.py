@@ -20,7 +20,7 @@ import numpy as np
 from bayesrun.arrays import Array
 from bayesrun.compiler.analysis.rows import Rows
 from bayesrun.compiler.analysis.scope import Scope
-from bayesrun.language.spec.expressions import Call, Expr, Number, Ref, Span, call
+from bayesrun.language.spec.expressions import Call, Expr, Number, Ref, Span, call, walk
 
 ONE = Number(1.0)
 _MOST_MONOMIALS = 100  # from multiplying two sums out
@@ -123,10 +123,17 @@ class _Expander:
         shape = _shape(self.scope, expr)
         if not shape:
             return self._terms(expr)
-        if len(shape) > 1 or self.rows.is_settled(expr):
+        if len(shape) > 1 or self.rows.is_settled(expr) or self._is_ragged(expr):
             return [self._leaf(call("sum", expr))]
         length = call("length", expr)
         return [summed for each in self._terms(expr) for summed in self._summed(each, length)]
+
+    def _is_ragged(self, vector: Expr) -> bool:
+        """Whether its length differs between rows, so that the first row cannot stand for all."""
+        sized = (part for part in walk(vector) if isinstance(part, Span) or _is_repeat(part))
+        if not any(map(self.rows.varies, sized)):
+            return False
+        return bool(np.ptp(self.scope.values(call("length", vector))))
 
     def single(self, expr: Expr) -> Monomial:
         """The expression as one monomial."""
@@ -152,9 +159,9 @@ class _Expander:
             return [self._leaf(expr)]
         match expr:
             case Call("+", (left, right)):
-                return self._terms(left) + self._terms(right)
+                return self._addend(left, expr) + self._addend(right, expr)
             case Call("-", (left, right)):
-                return self._terms(left) + self._terms(-right)
+                return self._addend(left, expr) + self._addend(-right, expr)
             case Call("neg", (operand,)):
                 return self._terms(Number(-1) * operand)
             case Call("log", (Call("exp", (operand,)),)):
@@ -164,6 +171,14 @@ class _Expander:
             case Call("/", (left, right)):
                 return self._multiplied(expr, self._terms(left), [self._reciprocal(right)])
         return [self.single(expr)] if _shape(self.scope, expr) else self._reduction(expr)
+
+    def _addend(self, part: Expr, whole: Expr) -> list[Monomial]:
+        """A scalar sum that is added to a vector must not be taken for a vector itself."""
+        terms = self._terms(part)
+        has_sums = any(each.is_inner_product for each in terms)
+        if has_sums and _shape(self.scope, whole) and not _shape(self.scope, part):
+            return [self._closed(each) for each in terms]
+        return terms
 
     def _reduction(self, expr: Expr) -> list[Monomial]:
         """A scalar, which may be a sum over vectors."""
@@ -239,6 +254,10 @@ class _Expander:
         if self.rows.is_settled(expr):
             return Monomial(expr, (), self.scope)
         return Monomial(ONE, (expr,), self.scope)
+
+
+def _is_repeat(expr: Expr) -> bool:
+    return isinstance(expr, Call) and expr.function == "rep"
 
 
 def _untransposed(expr: Expr) -> Expr:

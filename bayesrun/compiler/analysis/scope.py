@@ -233,7 +233,10 @@ class Scope:
     def _measure(self, call: Call) -> Term:
         """`length(x)` or `dim(x)[k]`, which need the shape of x and not its values."""
         subject, *axis = call.args
-        shape = self.locate(subject).shape if isinstance(subject, Ref) else self.term(subject).shape
+        if isinstance(subject, Ref) and subject.name not in self.counters:
+            shape = self.locate(subject).shape
+        else:
+            shape = self.term(subject).shape
         if call.function == "length":
             return Fixed(np.array([math.prod(shape)], float))
         extents = np.array(shape or (1,), float)

@@ -223,7 +223,7 @@ def row_name_column(columns: Sequence[Entry], matrix: str) -> int | None:
     if len(levels) == column.shape[0]:
         are_whole = not any(isinstance(label, float) for label in levels)
         return at if is_text or (is_headed and are_whole and not texts) else None
-    if is_headed and is_text:
+    if is_headed and (is_text or (column.name and not levels)):
         return at
     if column.name and (is_text or (is_headed and not texts and not levels <= {0, 1})):
         raise DataError(

@@ -54,6 +54,7 @@ class SpecDraft:
         self.positions: list[tuple[str, int, Place]] = []
         self._blocks: dict[bool, list[Definition]] = {False: [], True: []}
         self._axes: dict[str, tuple[str, ...]] = {}
+        self._declared: set[str] = set()
         self._internal: list[str] = []
         columns = (getattr(member, "column", None) for member in members.current.values())
         self._taken = {*members.current, *columns}
@@ -132,12 +133,13 @@ class SpecDraft:
 
     def variable(self, name: str, axes: Axes, levels: str | None = None) -> View:
         """Declares a variable over the axes, and gives the view that reads it."""
+        self._declared.add(name)
         if all(axis.length == WHOLE for axis in axes):
             self._axes[name] = tuple(axis.dim for axis in axes)
         return variable_view(name, axes, levels)
 
     def defines(self, name: str) -> bool:
-        return name in self._axes
+        return name in self._declared
 
     def origin(self, name: str, dim: str) -> str:
         """The variable that makes `name` run over `dim`, as `a` does in `a + b * x`."""
