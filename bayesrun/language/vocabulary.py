@@ -10,7 +10,7 @@ from bayesrun.language.catalog import (
     find_function,
 )
 from bayesrun.language.catalog.rows import Distribution, Function
-from bayesrun.language.spec.expressions import Call, Expr, Law, LogDensity, Number, Ref
+from bayesrun.language.spec.expressions import Call, Expr, Law, LogDensity, Number, Ref, Span
 
 # What JAGS cannot bound, besides rows with no distribution function, and what to do instead.
 _UNBOUNDABLE = {
@@ -61,6 +61,12 @@ def applied(name: str, args: tuple[Expr, ...]) -> Expr:
         return _log_density(name, args)
     if name in ("length", "dim") and args and not isinstance(args[0], Ref):
         raise Misuse(f"{name} takes a variable, not an expression.", "Give the expression a name.")
+    match name, args:
+        case "dim", (Ref(array, indices), *_) if not all(isinstance(i, Span) for i in indices):
+            raise Misuse(
+                f"In JAGS, dim of a part of {array} also counts the axes that an index picks from.",
+                f"Measure the whole array, as in dim({array})[2], or use length.",
+            )
     row = _function(name)
     if row and row.least_args <= len(args) <= (row.most_args or len(args)):
         return Call(row.name, args)

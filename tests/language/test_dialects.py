@@ -264,3 +264,17 @@ def test_a_counter_may_have_the_name_of_its_own_limit():
     for body in ("for (t in 1:2) { x[t] <- t[t] }", "for (t in 1:2) { t ~ dnorm(0, 1) }"):
         with pytest.raises(br.ModelError, match="t is the loop's counter"):
             value(body)
+
+
+@pytest.mark.parametrize(
+    ("body", "words"),
+    [
+        ("x <- dim(a[1, ])[1]", r"dim\(a\)\[2\]"),
+        ("x <- rep(1, 0)", "no elements"),
+        ("x <- a[-1, 1]", "drops nothing"),
+        ("x ~ dexp(1) T(0, Inf)", "leave an infinite bound blank"),
+    ],
+)
+def test_habits_from_r_are_explained(body, words):
+    with pytest.raises(br.BayesrunError, match=words):
+        value(body, {"a": np.ones((2, 3))})

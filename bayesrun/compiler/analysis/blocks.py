@@ -14,6 +14,7 @@ from bayesrun.compiler.analysis.laws import LawTerms
 from bayesrun.compiler.analysis.scope import MAX_ROWS, Scope
 from bayesrun.compiler.analysis.terms import CellsRead, Term, squeezed
 from bayesrun.compiler.analysis.variables import Role, Variable
+from bayesrun.errors import DataError
 from bayesrun.language.spec.expressions import Expr, Span
 from bayesrun.language.spec.statements import Factor, Loop, Statement, Stochastic
 
@@ -124,6 +125,9 @@ def _compile(statement: Statement, scope: Scope) -> Block:
     if target.picks:
         raise faults.not_fixed(scope, statement.target, target.picks[0].index)
     source = right_side(statement, scope)
+    if 0 in source.shape:
+        problem = f"The right-hand side gives {statement.target.name} no elements."
+        raise DataError(scope.place.explain(problem, "Check its ranges and the data's sizes."))
     if squeezed(target.shape) != squeezed(source.shape):
         giver = statement.law.name if isinstance(statement, Stochastic) else "the right-hand side"
         raise faults.target_mismatch(scope, statement.target, target.shape, source.shape, giver)
