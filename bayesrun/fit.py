@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import warnings
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from functools import cached_property
 from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, cast
@@ -11,7 +12,7 @@ from typing import TYPE_CHECKING, Any, cast
 import numpy as np
 
 from bayesrun.arrays import Array
-from bayesrun.checks.posterior import Posterior
+from bayesrun.checks.derive import ModelDraws
 from bayesrun.checks.states import DEVIANCE, deviance
 from bayesrun.compiler.numeric.completion import Completion, Stream, Values, is_large
 from bayesrun.compiler.problem import Problem
@@ -22,13 +23,131 @@ from bayesrun.results.datatree import Groups, Labelled
 from bayesrun.results.record import Record, Segment, joined_draws
 
 if TYPE_CHECKING:
-    from bayesrun.checks.criteria.information import Criterion
-    from bayesrun.checks.criteria.units import Outcome
+    from bayesrun.checks.criteria.likelihood import Pointwise
+    from bayesrun.checks.criteria.units import OutcomeNames
     from bayesrun.checks.evidence.marginal_likelihood import Evidence
+    from bayesrun.checks.predict.prediction import Feedback, Prediction
+    from bayesrun.checks.predict.predictor import NewLevels
+    from bayesrun.compare.criteria import Criterion, Dic
     from bayesrun.inference.mcmc.handwritten import Posed
     from bayesrun.inference.mcmc.settings import Settings
+    from bayesrun.results.draws import Draws
 
 PACKAGE = (str(Path(__file__).parent),)
+
+
+class Predictive(ModelDraws):
+    """Draws of a problem's unknowns, from its prior or its posterior."""
+
+    @property
+    def problem(self) -> Problem:
+        raise NotImplementedError
+
+    def predict(
+        self,
+        data: Any = None,
+        *,
+        new_levels: NewLevels = "error",
+        do: Mapping[str, Any] | None = None,
+        feedback: Feedback = "observed",
+        seed: int | None = None,
+        draws: int | None = None,
+    ) -> Prediction:
+        """Draws of the outcomes and derived nodes, for the fitted data or for new data.
+
+        Whatever the model computes from the fitted data as a whole, such as `mean(x)`, keeps its
+        fitted value.
+
+        Args:
+            data: New rows or groups, in any form that `fit` takes. Sizes follow from them.
+            new_levels: What a group that was not fitted gets: an "error", a "sample" from its
+                population, or the "average", which is that population's centre.
+            do: Nodes to fix by intervention, as in `{"b": 0}`. What depends on them is drawn anew.
+            feedback: A series is predicted one step ahead of its "observed" past, or run forward
+                on its own "predicted" values.
+            seed: For the random draws. By default, the fit's.
+            draws: Use only this many evenly spaced draws.
+
+        Example:
+            new = fit.predict({"weight": [40, 60], "village": ["A", "B"]}, new_levels="sample")
+            new.frame("height")
+        """
+        from bayesrun.checks.predict.prediction import predict
+
+        seed = self.seed if seed is None else seed
+        return predict(self.problem, self, seed, data, new_levels, do, feedback, draws)
+
+
+class Posterior(Predictive):
+    """Draws of a posterior, which can also be scored."""
+
+    @property
+    def stan_data(self) -> Mapping[str, Array] | None:
+        """The data of a hand-written Stan program, which has no `problem`. Otherwise None."""
+        return None
+
+    @cached_property
+    def scored_problem(self) -> Problem:
+        """The problem whose observations the criteria count."""
+        from bayesrun.checks.criteria.likelihood import without_implied_states
+
+        return without_implied_states(self.problem, self)
+
+    def log_likelihood(self) -> Draws:
+        """The log density of each observation, draw by draw, with a variable for each outcome.
+
+        Discrete unknowns are summed out. For hand-written Stan, it is the program's `log_lik`.
+        """
+        from bayesrun.checks.criteria.likelihood import log_likelihood, stan_log_likelihood
+
+        if self.stan_data is not None:
+            return stan_log_likelihood(self)
+        return log_likelihood(self.scored_problem, self)
+
+    def loo(self, by: Any = None, outcome: OutcomeNames = None) -> Criterion:
+        """Leave-one-out cross-validation, by Pareto-smoothed importance sampling.
+
+        Args:
+            by: Leave out whole groups, with their own latent variables integrated out. It names an
+                id column, a dimension or a latent variable, or gives a label for each row.
+            outcome: The outcome or outcomes to score. By default, all.
+
+        Example:
+            fit.loo(by="site").elpd
+        """
+        from bayesrun.compare.criteria import loo
+
+        return loo(self._pointwise(by, outcome))
+
+    def waic(self, by: Any = None, outcome: OutcomeNames = None) -> Criterion:
+        """The widely applicable information criterion. `by` and `outcome` are as in `loo`."""
+        from bayesrun.compare.criteria import waic
+
+        return waic(self._pointwise(by, outcome))
+
+    def dic(self) -> Dic:
+        """The deviance information criterion, with `.dic`, `.mean_deviance` and `.p`.
+
+        Example:
+            fit.dic().dic
+        """
+        from bayesrun.compare.criteria import dic
+
+        return dic(self.scored_problem, self)
+
+    def _pointwise(self, by: Any, outcome: OutcomeNames) -> Pointwise:
+        from bayesrun.checks.criteria.likelihood import pointwise, stan_pointwise
+
+        if self.stan_data is not None:
+            return stan_pointwise(self, self.stan_data, by, outcome)
+        return pointwise(self.scored_problem, self, by, outcome)
+
+    def _arviz_groups(self) -> Groups:
+        from bayesrun.checks.arviz_groups import arviz_groups, with_stan_likelihood
+
+        if self.stan_data is not None:
+            return with_stan_likelihood(super()._arviz_groups(), self)
+        return super()._arviz_groups() | arviz_groups(self.scored_problem, self, self.seed)
 
 
 def _by_chain(parts: Sequence[Array], segments: Sequence[Segment], shape: tuple[int, ...]) -> Array:
@@ -92,8 +211,8 @@ class Fit(Posterior):
 
         Subscripts count from 1, or are labels: `fit["b"]`, `fit["b[,1]"]`, `fit["a[Drug]"]`.
         """
-        if name not in self.layouts and self._completions:
-            layout, index = find_part(self.layouts, str(name))
+        if (name := str(name)) not in self.layouts and self._completions:
+            layout, index = find_part(self.layouts, name)
             size = layout.shown.size
             if layout.name in self._variables and is_large(self.chains * self.draws, size):
                 flat = np.arange(size).reshape(layout.shape)[*index]
@@ -121,6 +240,10 @@ class Fit(Posterior):
                 "Stan.\nWrite the model in BUGS or Python, or compute it in generated quantities."
             )
         return self.subject
+
+    @property
+    def stan_data(self) -> Mapping[str, Array] | None:
+        return None if isinstance(self.subject, Problem) else self.subject.data
 
     @property
     def backend(self) -> Engine:
@@ -189,7 +312,7 @@ class Fit(Posterior):
         return self
 
     def kfold(
-        self, k: int = 10, by: Any = None, outcome: Outcome = None, **options: Any
+        self, k: int = 10, by: Any = None, outcome: OutcomeNames = None, **options: Any
     ) -> Criterion:
         """Cross-validation by refitting, for where `loo` warns of a high Pareto k.
 
@@ -203,7 +326,7 @@ class Fit(Posterior):
         Example:
             fit.kfold(5, by="site", out="folds").elpd
         """
-        from bayesrun.inference.batches.kfold import kfold
+        from bayesrun.compare.kfold import kfold
 
         return kfold(self, k, by, outcome, **options)
 
@@ -245,11 +368,8 @@ class Fit(Posterior):
     @property
     def heading(self) -> str:
         """One line with the model, the engine, the draws, the seed and the verdict."""
-        return self._heading()
-
-    def _heading(self) -> str:
         engine = Target(self.backend).label
-        size = super()._heading().partition(": ")[2]
+        size = super().heading.partition(": ")[2]
         verdict = "converged" if self.converged else "NOT CONVERGED"
         return f"{self.subject.name} on {engine}: {size}, seed {self.seed}, {verdict}"
 

@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     from bayesrun.inference.prior.prior import Prior
     from bayesrun.inference.prior.simulate import Simulation
     from bayesrun.inference.quap import Quap
-    from bayesrun.plots.diagram import Diagram
+    from bayesrun.plots.diagram.drawing import Diagram
 
 type Inits = Mapping[str, Any] | str | PathLike[str]
 
@@ -238,7 +238,7 @@ class Model(PythonForm):
         Example:
             globe.log_density({"p": 0.5}, {"w": 6, "n": 9})
         """
-        from bayesrun.inference.density import log_density_at
+        from bayesrun.inference.direct import log_density_at
 
         return log_density_at(spec_of(self), values, data)
 
@@ -248,9 +248,12 @@ class Model(PythonForm):
         Example:
             model.graph("touch.csv").save("touch.svg")
         """
-        from bayesrun.plots.diagram import diagram
+        from bayesrun.inputs.prepare import prepare
+        from bayesrun.plots.diagram.drawing import Diagram
 
-        return diagram(spec_of(self), data)
+        spec = spec_of(self)
+        values = {} if data is None else prepare(spec, data, need_outcomes=False).values
+        return Diagram(spec, values)
 
     def __repr__(self) -> str:
         from bayesrun.compiler.codegen.jags import bugs_program

@@ -12,9 +12,9 @@ from bayesrun.compiler.problem import Problem
 from bayesrun.errors import ModelError
 from bayesrun.inputs.dataset import Axis
 from bayesrun.language.catalog.domains import is_whole
-from bayesrun.results.axes import axis_labels
 from bayesrun.results.datatree import Groups, Labelled
 from bayesrun.results.draws import Draws
+from bayesrun.results.layout import axis_labels
 
 
 def arviz_groups(problem: Problem, draws: Draws, seed: int) -> Groups:
@@ -52,7 +52,7 @@ def arviz_groups(problem: Problem, draws: Draws, seed: int) -> Groups:
     return groups
 
 
-def with_written_likelihood(groups: Groups, draws: Draws) -> Groups:
+def with_stan_likelihood(groups: Groups, draws: Draws) -> Groups:
     """The groups of a hand-written Stan program, with its `log_lik` where ArviZ looks for it."""
     if LOG_LIK not in draws.layouts:
         return groups

@@ -24,11 +24,9 @@ from bayesrun.language.bugs.parser import parse_expression, parse_model
 from bayesrun.language.catalog import DISTRIBUTIONS, FUNCTIONS
 from bayesrun.language.spec.expressions import Call, Expr, Law, Number, Ref, Span, names_in
 from bayesrun.language.spec.statements import Stochastic
-from bayesrun.results.axes import plain_axes
 from bayesrun.results.cells import labels_to_positions
 from bayesrun.results.draws import Draws, layout_of
-from bayesrun.results.layout import Layout
-from bayesrun.results.summary import Fetch
+from bayesrun.results.layout import Layout, plain_axes
 
 type Recipe = str | Callable[..., Any] | Mapping[str, Any]  # the last as `saved_recipes` makes it
 type Made = tuple[Layout, Callable[[], Array]]
@@ -43,7 +41,7 @@ class ModelDraws(Draws):
         self,
         layouts: Mapping[str, Layout],
         shown: Sequence[str],
-        fetch: Fetch,
+        fetch: Callable[[str], Array],
         chains: int,
         draws: int,
         variables: Mapping[str, Variable] | None = None,

@@ -26,3 +26,9 @@ def deviance(problem: Problem, draws: Draws) -> Array:
     """As JAGS defines it: -2 times the log density of every observed node, given all the rest."""
     total = log_density(problem.bound, free_values(problem.bound, draws), (Role.OBSERVED,))
     return np.resize(-2 * total, (draws.chains, draws.draws))
+
+
+def unconverged(draws: Draws) -> list[str]:
+    """A warning if the draws come with a verdict, and it is bad."""
+    sound = getattr(draws, "converged", True)
+    return [] if sound else ["The fit has not converged, so this figure cannot be trusted."]

@@ -42,7 +42,9 @@ def parser() -> ArgumentParser:
     fit.add_argument("--loo", action="store_true", help="also give the leave-one-out elpd")
     fit.add_argument("--waic", action="store_true", help="also give the elpd by WAIC")
     fit.add_argument("--dic", action="store_true", help="also give the DIC")
-    fit.add_argument("--evidence", action="store_true", help="also give the log evidence")
+    fit.add_argument(
+        "--evidence", dest="log_evidence", action="store_true", help="also give the log evidence"
+    )
     fit.add_argument("--coda", type=Path, metavar="DIR", help="write the draws for R's coda here")
     _add_out(fit, "write the fit, summary and report here; run again, a stopped fit carries on")
 

@@ -4,8 +4,7 @@ from argparse import Namespace
 from pathlib import Path
 from typing import Any
 
-from bayesrun.cli import output
-from bayesrun.cli.common import data_sources, fit_options
+from bayesrun.cli.common import data_sources, fit_options, tell
 from bayesrun.errors import BayesrunError, DataError, did_you_mean
 from bayesrun.inference.batches.run import fit_many
 from bayesrun.inference.batches.scores import criteria_named
@@ -41,9 +40,9 @@ def batch(args: Namespace) -> bool:
         try:
             print(f"\nBy {criterion}:\n{batch.compare(criterion)}")
         except BayesrunError as error:
-            output.tell([f"The models cannot be compared by {criterion}. {error}"])
+            tell([f"The models cannot be compared by {criterion}. {error}"])
     tables = f"The results are in {args.out / 'summary.csv'} and {args.out / 'status.csv'}"
-    output.tell([*batch.notes, *batch.warnings, tables])
+    tell([*batch.notes, *batch.warnings, tables])
     return not batch.warnings
 
 

@@ -2,8 +2,7 @@
 
 from argparse import Namespace
 
-from bayesrun.cli import output
-from bayesrun.cli.common import data_sources, fit_options
+from bayesrun.cli.common import by_parameter, csv_text, data_sources, fit_options, print_json, tell
 from bayesrun.model import Model, definition_of
 
 
@@ -12,7 +11,7 @@ def render(args: Namespace) -> bool:
 
     model, data = Model.from_file(args.model), data_sources(args) or None
     if args.out:
-        output.tell([export(definition_of(model), data, args.backend, args.optimize, args.out)])
+        tell([export(definition_of(model), data, args.backend, args.optimize, args.out)])
     else:
         print(model.source(args.backend, data, optimize=args.optimize), end="")
     return True
@@ -30,7 +29,7 @@ def course(args: Namespace) -> bool:
         lesson = lessons[name] = run_lesson(name, setting)
         judged = lesson.checks
         wrong = [f"  {check}" for check in judged if check.is_off]
-        output.tell([f"{name}: {len(judged) - len(wrong)} of {len(judged)} numbers match", *wrong])
+        tell([f"{name}: {len(judged) - len(wrong)} of {len(judged)} numbers match", *wrong])
         off += wrong
     print(write_lessons(lessons, args.out / "index.html", "A first course in Bayesian models"))
     return not off
@@ -44,22 +43,22 @@ def compare(args: Namespace) -> bool:
     if args.out:
         args.out.mkdir(parents=True, exist_ok=True)  # a bad folder must not cost two finished fits
     result = compare_backends(model, data_sources(args), stan=args.stan, **fit_options(args))
-    output.tell([result.heading, *result.reasons, *result.speeds, *result.notes])
+    tell([result.heading, *result.reasons, *result.speeds, *result.notes])
     if args.format == "json":
         facts = ("verdict", "reasons", "limit", "seed", "converged", "warnings", "notes", "timings")
-        summary = output.by_parameter(result.summaries["jags"])
-        differences = output.by_parameter(result.columns)
-        output.print_json(
+        summary = by_parameter(result.summaries["jags"])
+        differences = by_parameter(result.columns)
+        print_json(
             {"backend": "both"}
             | {name: getattr(result, name) for name in facts}
             | {"parameters": {name: summary[name] | differences[name] for name in summary}}
         )
     elif args.format == "csv":
-        print(output.csv_text(result.columns), end="")
+        print(csv_text(result.columns), end="")
     else:
-        print(display.as_text("", result.rows(), [f"verdict: {result.verdict}"]).strip("\n"))
+        print(display.Display("", result.rows(), [f"verdict: {result.verdict}"]).text())
     if args.out:
-        (args.out / "comparison.csv").write_text(output.csv_text(result.columns), encoding="utf-8")
+        (args.out / "comparison.csv").write_text(csv_text(result.columns), encoding="utf-8")
         result.plot().save(args.out / "densities.png", dpi=144, verbose=False)
-        output.tell([f"Wrote comparison.csv and densities.png in {args.out}"])
+        tell([f"Wrote comparison.csv and densities.png in {args.out}"])
     return result.verdict == "agree"

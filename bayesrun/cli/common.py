@@ -1,13 +1,18 @@
 """From the flags that commands share to the arguments of the Python interface."""
 
+import io
 import json
+import math
+import sys
 from argparse import Namespace
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+from bayesrun.arrays import Array
 from bayesrun.errors import DataError, ModelError
 from bayesrun.inputs.sources import parse_value
+from bayesrun.results.display import write_csv
 
 
 def data_sources(args: Namespace) -> list[Any]:
@@ -49,3 +54,31 @@ def _option_value(text: str) -> Any:
         return json.loads(text)
     except ValueError:
         return text
+
+
+def tell(lines: Iterable[str]) -> None:
+    for line in lines:
+        print(line, file=sys.stderr)
+
+
+def by_parameter(columns: Mapping[str, Array]) -> dict[str, dict[str, Any]]:
+    """A table whose first column is `Parameter`, as JSON values with null for the undefined."""
+    names, *rest = (column.tolist() for column in columns.values())
+    keys = list(columns)[1:]
+    rows = zip(names, zip(*rest, strict=True), strict=True)
+    return {name: dict(zip(keys, map(defined, row), strict=True)) for name, row in rows}
+
+
+def defined(value: Any) -> Any:
+    return None if isinstance(value, float) and not math.isfinite(value) else value
+
+
+def print_json(document: Mapping[str, Any]) -> None:
+    print(json.dumps(document, indent=1, allow_nan=False))
+
+
+def csv_text(columns: Mapping[str, Array]) -> str:
+    text = io.StringIO()
+    rows = ([name, *row.values()] for name, row in by_parameter(columns).items())
+    write_csv(text, [list(columns), *rows])
+    return text.getvalue()

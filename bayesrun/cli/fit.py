@@ -4,8 +4,16 @@ import shutil
 from argparse import Namespace
 from typing import TYPE_CHECKING, Any
 
-from bayesrun.cli import output
-from bayesrun.cli.common import data_sources, fit_options
+from bayesrun.cli.common import (
+    by_parameter,
+    csv_text,
+    data_sources,
+    defined,
+    fit_options,
+    print_json,
+    tell,
+)
+from bayesrun.errors import ModelError
 from bayesrun.model import Model
 from bayesrun.results import display
 from bayesrun.results.cells import label_column
@@ -20,6 +28,7 @@ _FIGURES = {
     "loo": ("elpd", "se", "p"),
     "waic": ("elpd", "se", "p"),
     "dic": ("dic", "mean_deviance", "p"),
+    "log_evidence": ("value", "error"),
 }
 
 
@@ -35,13 +44,16 @@ def fit_command(args: Namespace) -> bool:
             shutil.rmtree(rounds, ignore_errors=True)
     if args.coda:
         fit.to_coda(args.coda)
-    output.tell([fit.heading, *fit.notes, *fit.rewrites])
+    tell([fit.heading, *fit.notes, *fit.rewrites])
     verdict = {"converged": fit.converged, "warnings": fit.warnings, "notes": fit.notes}
     facts = {"backend": fit.backend, "seed": fit.seed, **verdict, "rewrites": fit.rewrites}
-    _show(fit, args, facts, _scores(fit, args))
-    output.tell(f"Warning: {warning}" for warning in fit.warnings)
+    scores, refusals = _scores(fit, args)
+    _show(fit, args, facts, scores)
+    tell(display.warning_lines(fit.warnings))
     if args.out:
-        output.tell([f"The report is {fit.report(args.out / 'report.html')}"])
+        tell([f"The report is {fit.report(args.out / 'report.html')}"])
+    if refusals:  # only now, so that a score which cannot be had does not cost the fit
+        raise ModelError("\n".join(refusals))
     return fit.converged
 
 
@@ -50,7 +62,8 @@ def prior(args: Namespace) -> bool:
     if args.out:
         args.out.mkdir(parents=True, exist_ok=True)
         draws.wide().to_csv(args.out / "draws.csv", index=False)
-    _show(draws, args, {}, {})
+    tell([draws.heading, *draws.notes])
+    _show(draws, args, {"seed": draws.seed}, {})
     return True
 
 
@@ -59,16 +72,15 @@ def _show(draws: Draws, args: Namespace, facts: dict[str, Any], scores: Scores) 
     columns = draws.summary_columns()
     labelled = columns | label_column(draws.select())
     if args.out:
-        (args.out / "summary.csv").write_text(output.csv_text(labelled), encoding="utf-8")
+        (args.out / "summary.csv").write_text(csv_text(labelled), encoding="utf-8")
     if args.format == "json":
-        table = {"parameters": output.by_parameter(columns), "labels": _by_name(labelled)}
-        output.print_json(facts | table | scores)
+        table = {"parameters": by_parameter(columns), "labels": _by_name(labelled)}
+        print_json(facts | table | scores)
     elif args.format == "csv":
-        print(output.csv_text(labelled), end="")
-        output.tell(_score_lines(scores))
+        print(csv_text(labelled), end="")
+        tell(_score_lines(scores))
     else:
-        table_text = display.as_text("", display.format_rows(labelled), []).strip("\n")
-        print(table_text, *_score_lines(scores), sep="\n")
+        print(display.Display("", display.format_rows(labelled), _score_lines(scores)).text())
 
 
 def _by_name(columns: Columns) -> dict[str, str]:
@@ -76,18 +88,18 @@ def _by_name(columns: Columns) -> dict[str, str]:
     return {str(name): label for name, label in pairs if label}
 
 
-def _scores(fit: "Fit", args: Namespace) -> Scores:
-    scores = {}
-    for name, figures in _FIGURES.items():
-        if getattr(args, name):
-            criterion = getattr(fit, name)()
-            scores[name] = {figure: getattr(criterion, figure) for figure in figures}
-            output.tell(f"Warning: {warning}" for warning in criterion.warnings)
-    if args.evidence:
-        evidence = fit.log_evidence()
-        scores["log_evidence"] = {"value": evidence.value, "error": evidence.error}
-        output.tell(f"Warning: {warning}" for warning in evidence.warnings)
-    return {name: {k: output.defined(v) for k, v in own.items()} for name, own in scores.items()}
+def _scores(fit: "Fit", args: Namespace) -> tuple[Scores, list[str]]:
+    """The figures of each score that was asked for, and the reasons why any could not be had."""
+    scores, refusals = {}, []
+    for name in (name for name in _FIGURES if getattr(args, name)):
+        try:
+            score = getattr(fit, name)()
+        except ModelError as refusal:
+            refusals.append(str(refusal))
+            continue
+        scores[name] = {figure: defined(getattr(score, figure)) for figure in _FIGURES[name]}
+        tell(display.warning_lines(score.warnings))
+    return scores, refusals
 
 
 def _score_lines(scores: Scores) -> list[str]:

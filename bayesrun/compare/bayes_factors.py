@@ -7,13 +7,11 @@ import numpy as np
 from scipy.special import logsumexp
 
 from bayesrun.arrays import Array
-from bayesrun.checks.criteria.information import unconverged
 from bayesrun.checks.criteria.same_data import require_same_values
 from bayesrun.checks.derive import ModelDraws
 from bayesrun.checks.evidence.marginal_likelihood import log_evidence
-from bayesrun.checks.evidence.point_density import log_ordinate, log_share
-from bayesrun.checks.posterior import Posterior
-from bayesrun.checks.states import free_values
+from bayesrun.checks.evidence.point_density import log_density_at_point, log_share
+from bayesrun.checks.states import free_values, unconverged
 from bayesrun.compiler.analysis.blocks import Block
 from bayesrun.compiler.analysis.checks import refuse_improper
 from bayesrun.compiler.analysis.dependence import upstream
@@ -22,8 +20,10 @@ from bayesrun.compiler.analysis.variables import Role, State
 from bayesrun.compiler.numeric.ancestral import draw_prior
 from bayesrun.compiler.numeric.evaluate import derive_needed, row_log_density, start_state, states
 from bayesrun.errors import ModelError
-from bayesrun.fit import Fit
+from bayesrun.fit import Fit, Posterior
+from bayesrun.options import check_fit
 from bayesrun.results.cells import find_element
+from bayesrun.results.display import Display, Displayed, warning_lines
 from bayesrun.results.draws import Draws
 from bayesrun.results.layout import Layout
 
@@ -38,7 +38,7 @@ type Estimate = tuple[float, float]  # with its standard error
 
 
 @dataclass(frozen=True, repr=False)
-class BayesFactor:
+class BayesFactor(Displayed):
     """`value` is how many times likelier the data are under `first` than under `second`.
 
     `log` is its natural logarithm, and `error` the Monte Carlo standard error of that.
@@ -58,18 +58,15 @@ class BayesFactor:
     def __float__(self) -> float:
         return self.value
 
-    def __repr__(self) -> str:
+    def _display(self) -> Display:
         better, worse = (self.first, self.second)[:: 1 if self.log >= 0 else -1]
         size = abs(self.log)
         times = f"{math.exp(size):.3g}" if size < 700 else f"10^{size / math.log(10):.0f}"
         verdict = f"{times} times as likely under {better} as" if size < math.inf else "impossible"
-        return "\n".join(
-            [
-                f"Bayes factor {self.value:.3g} (log {self.log:.3f}, Monte Carlo error "
-                f"{self.error:.2g})",
-                f"The data are {verdict} under {worse}.",
-                *(f"Warning: {warning}" for warning in self.warnings),
-            ]
+        figures = f"log {self.log:.3f}, Monte Carlo error {self.error:.2g}"
+        return Display(
+            f"Bayes factor {self.value:.3g} ({figures})",
+            remarks=[f"The data are {verdict} under {worse}.", *warning_lines(self.warnings)],
         )
 
 
@@ -83,12 +80,8 @@ def bayes_factor(a: Fit, b: Fit) -> BayesFactor:
         br.bayes_factor(with_slope.fit(data), without_slope.fit(data)).value
     """
     fits = dict(zip(_SIDES, (a, b), strict=True))
-    for name, fit in fits.items():
-        if not isinstance(fit, Fit):
-            raise ModelError(
-                f"bayes_factor compares two fits, but {name} is a {type(fit).__name__}.\n"
-                "Pass the result of model.fit(data)."
-            )
+    for fit in (a, b):
+        check_fit("bayes_factor", fit, Fit)
     require_same_values({name: fit.problem for name, fit in fits.items()})
     # Fits often share a seed, and their errors add only if the proposals are independent.
     first, second = (log_evidence(f.problem, f, f.seed + n) for n, f in enumerate(fits.values()))
@@ -114,6 +107,7 @@ def savage_dickey(fit: Posterior, name: str, value: float = 0.0) -> BayesFactor:
     Example:
         br.savage_dickey(fit, "slope", 0).value
     """
+    check_fit("savage_dickey", fit, Posterior)
     if (shape := fit[name].shape[2:]) != ():
         first = ",".join("1" * len(shape))
         raise ModelError(f"{name} has several elements.\nName one, such as {name}[{first}].")
@@ -150,7 +144,9 @@ def _heights(fit: Posterior, name: str, value: float) -> tuple[Estimate, Estimat
         prior = _prior(fit)[name]
         if layout.discrete or (prior == value).mean() > _ATOM:
             return log_share(prior == value), log_share(fit[name] == value)
-        return log_ordinate(prior, value, *ends), log_ordinate(fit[name], value, *ends)
+        return log_density_at_point(prior, value, *ends), log_density_at_point(
+            fit[name], value, *ends
+        )
     assert block.law
     law = _parents_drawn(fit, block)
     before = _mean_density(law.log_density(np.full((1, 1), float(value)))[:, 0])
@@ -158,14 +154,16 @@ def _heights(fit: Posterior, name: str, value: float) -> tuple[Estimate, Estimat
         return before, (-math.inf, 0.0)
     if block.law.distribution.discrete:
         return before, log_share(fit[name] == value)
-    return before, log_ordinate(fit[name], value, *ends, _prior_shape(law, fit[name], value))
+    return before, log_density_at_point(
+        fit[name], value, *ends, _prior_shape(law, fit[name], value)
+    )
 
 
 def _locate(fit: Posterior, name: str) -> tuple[Layout, int]:
     if name in fit.layouts:
         return fit.layouts[name], 0
     cell = find_element(fit.layouts, name)
-    return cell.layout, int(np.ravel_multi_index(cell.indices(), cell.layout.shape)[0])
+    return cell.layout, int(cell.flat[0])
 
 
 def _prior(fit: Posterior) -> Draws:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from html import escape
 from itertools import pairwise
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
@@ -13,13 +12,15 @@ import numpy as np
 from scipy.special import softmax
 
 from bayesrun.arrays import Array
-from bayesrun.checks.criteria.information import CRITERIA, Criterion, standard_error
+from bayesrun.checks.criteria.ranking import CRITERIA, ranking
 from bayesrun.checks.criteria.same_data import matched_observations
-from bayesrun.checks.criteria.units import Outcome, units_of
-from bayesrun.checks.posterior import Posterior
+from bayesrun.checks.criteria.units import OutcomeNames, units_of
+from bayesrun.compare.criteria import Criterion
 from bayesrun.compiler.problem import Problem
 from bayesrun.errors import DataError, ModelError
+from bayesrun.fit import Posterior
 from bayesrun.inputs.labels import listed
+from bayesrun.results.display import Display, Displayed, frame_rows, warning_lines
 
 if TYPE_CHECKING:
     from pandas import DataFrame
@@ -27,7 +28,7 @@ if TYPE_CHECKING:
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class ModelComparison:
+class ModelComparison(Displayed):
     """`table` has a row per model, the best first. `criteria` has each model's own result."""
 
     criterion: str
@@ -39,17 +40,12 @@ class ModelComparison:
         return [f"{name}: {each}" for name, own in self.criteria.items() for each in own.warnings]
 
     def plot(self) -> ggplot:
-        from bayesrun.plots.models import comparison_plot
+        from bayesrun.plots.criteria import comparison_plot
 
         return comparison_plot(self.table, self.criterion)
 
-    def __repr__(self) -> str:
-        lines = (f"Warning: {warning}" for warning in self.warnings)
-        return "\n".join([self.table.round(2).to_string(), *lines])
-
-    def _repr_html_(self) -> str:
-        lines = (f"<p>Warning: {escape(warning)}</p>" for warning in self.warnings)
-        return "".join([self.table.round(2).to_html(), *lines])
+    def _display(self) -> Display:
+        return Display("", frame_rows(self.table, 2), warning_lines(self.warnings))
 
 
 def compare_models(
@@ -57,7 +53,7 @@ def compare_models(
     criterion: Literal["loo", "waic", "dic", "kfold"] = "loo",
     *,
     by: Any = None,
-    outcome: Outcome = None,
+    outcome: OutcomeNames = None,
     **options: Any,
 ) -> ModelComparison:
     """Rank models of the same data by how well they would predict more, the best first.
@@ -83,7 +79,7 @@ def compare_models(
         raise ModelError(f'{listed(options)} is for criterion="kfold".\nLeave it out.')
     if method == "dic" and not (by is None and outcome is None):
         raise ModelError('DIC takes neither by= nor outcome=.\nUse criterion="loo".')
-    problems = {name: fit.scored_problem for name, fit in fits.items() if fit.written_data is None}
+    problems = {name: fit.scored_problem for name, fit in fits.items() if fit.stan_data is None}
     orders = matched_observations(problems, outcome) if problems else {}
     if by is not None:
         _require_same_groups(problems, orders, by, outcome)
@@ -93,23 +89,17 @@ def compare_models(
         if own.get("out") is not None:
             own["out"] = Path(own["out"]) / f"model-{number}"
         found[name] = getattr(fit, method)(**own)
-    found = dict(sorted(found.items(), key=lambda item: -item[1].elpd))
-    pointwise = _lined_up(found, {} if by is not None else orders)
-    gaps = pointwise - pointwise[0]
-    columns = {
-        **{field: [getattr(c, field) for c in found.values()] for field in ("elpd", "se", "p")},
-        "elpd_diff": gaps.sum(1),
-        "se_diff": [0.0, *map(standard_error, gaps[1:])],
-        "weight": _stacking_weights(pointwise),
-        "akaike": softmax(gaps.sum(1)),
-        "warning": [bool(own.warnings) for own in found.values()],
-    }
-    table = pd.DataFrame(columns, index=pd.Index(list(found), name="model"))
+    elpd = pd.DataFrame(_lined_up(found, orders if by is None else {}).T, columns=list(found))
+    table = ranking(elpd, pd.DataFrame([{name: own.p for name, own in found.items()}]))
+    found = {name: found[name] for name in table.index}
+    table["weight"] = _stacking_weights(elpd[table.index].to_numpy().T)
+    table["akaike"] = softmax(table["elpd_diff"].to_numpy())
+    table["warning"] = [bool(own.warnings) for own in found.values()]
     return ModelComparison(method, table, found)
 
 
 def _require_same_groups(
-    problems: Mapping[str, Problem], orders: Mapping[str, Array], by: Any, outcome: Outcome
+    problems: Mapping[str, Problem], orders: Mapping[str, Array], by: Any, outcome: OutcomeNames
 ) -> None:
     groups = {}
     for name, problem in problems.items():

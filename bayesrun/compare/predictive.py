@@ -9,10 +9,12 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from bayesrun.arrays import Array
-from bayesrun.checks.posterior import Posterior
 from bayesrun.checks.states import flat
 from bayesrun.compiler.analysis.variables import Role
 from bayesrun.errors import ModelError
+from bayesrun.fit import Posterior
+from bayesrun.options import check_fit
+from bayesrun.results.summary import share_reaching
 
 if TYPE_CHECKING:
     from plotnine import ggplot
@@ -42,15 +44,13 @@ class PredictiveCheck:
     @property
     def p_value(self) -> float:
         """The share of predicted data sets whose statistic is at least the observed one."""
-        tied = np.isclose(self.predicted, self.observed, rtol=1e-12, atol=0)
-        return float(np.mean((self.predicted >= self.observed) | tied))
+        return share_reaching(self.predicted, self.observed)
 
     def plot(self, bins: int = 30) -> ggplot:
-        from bayesrun.plots.models import check_plot
+        from bayesrun.plots.ppc import statistic_plot
 
-        return check_plot(
-            self.title, self.predicted, float(np.mean(self.observed)), str(self), bins
-        )
+        observed = float(np.mean(self.observed))
+        return statistic_plot(self.title, {"": self.predicted}, observed, str(self), bins)
 
     def __repr__(self) -> str:
         filled = ", with censored values filled in" if np.ndim(self.observed) else ""
@@ -74,11 +74,7 @@ def predictive_check(
     Example:
         predictive_check(fit, lambda y: (y == 0).mean()).p_value
     """
-    if not isinstance(fit, Posterior):
-        raise ModelError(
-            f"predictive_check takes a fit, but this is a {type(fit).__name__}.\n"
-            "Pass the result of model.fit(data)."
-        )
+    check_fit("predictive_check", fit, Posterior)
     function, label = _statistic(statistic)
     predicted = fit.predict()
     name = _outcome(predicted.outcomes, outcome)
@@ -91,10 +87,11 @@ def predictive_check(
     shape = variable.shape if kept.all() else (-1,)
 
     def measure(data_sets: Array) -> Array:
-        values = [np.asarray(function(row[kept].reshape(shape)), float) for row in data_sets]
-        if any(value.size != 1 for value in values):
-            raise ModelError(f"The statistic gives {values[0].size} numbers.\nMake it give one.")
-        result = np.array([value.item() for value in values])
+        values = [np.asarray(function(row[kept].reshape(shape))) for row in data_sets]
+        for wrong in (v for v in values if v.size != 1 or v.dtype.kind not in "biuf"):
+            gives = f"{wrong.size} numbers" if wrong.size != 1 else repr(wrong.item())
+            raise ModelError(f"The statistic gives {gives}.\nMake it give one number.")
+        result = np.array([value.item() for value in values], float)
         if np.isnan(result).any():
             raise ModelError(
                 f"The {label} of {name} is not a number for some data sets.\n"

@@ -11,8 +11,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from bayesrun.compiler.targets import Backend, Target
-from bayesrun.course.checks import Check, check_table, moment_checks
-from bayesrun.report.page import Table, picture, write_page
+from bayesrun.course.judging import Check, check_table, moment_checks
+from bayesrun.report.page import HtmlTable, picture, write_page
 
 if TYPE_CHECKING:
     from pandas import DataFrame
@@ -77,7 +77,7 @@ class Lesson:
             [f"{cell:.4g}" if isinstance(cell, float) else str(cell) for cell in row]
             for row in frame.itertuples(index=False)
         ]
-        self.parts.append(("table", Table([list(map(str, frame.columns)), *rows])))
+        self.parts.append(("table", HtmlTable([list(map(str, frame.columns)), *rows])))
 
     def check(self, method: str, numbers: Mapping[str, tuple[float, float, float]]) -> None:
         """Each quantity has our value, the expected one, and how far apart they may be."""

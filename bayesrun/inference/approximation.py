@@ -3,10 +3,10 @@
 import numpy as np
 
 from bayesrun.arrays import Array
-from bayesrun.checks.posterior import Posterior
 from bayesrun.compiler.analysis.variables import Role
 from bayesrun.compiler.numeric.completion import Completion, Stream
 from bayesrun.compiler.problem import Problem
+from bayesrun.fit import Posterior
 from bayesrun.inference.direct import DirectModel
 
 

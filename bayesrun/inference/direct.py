@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Mapping
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -10,8 +11,9 @@ from bayesrun.compiler.analysis.blocks import Block
 from bayesrun.compiler.analysis.bound import bind
 from bayesrun.compiler.analysis.censoring import intervals, log_probability, within_limits
 from bayesrun.compiler.analysis.variables import Role, State
-from bayesrun.compiler.given_values import reciprocals
-from bayesrun.compiler.numeric.evaluate import needed_states, states, total_log_density
+from bayesrun.compiler.given_values import check_computed, read_values, reciprocals
+from bayesrun.compiler.numeric.completion import Completion
+from bayesrun.compiler.numeric.evaluate import log_density, needed_states, states, total_log_density
 from bayesrun.compiler.numeric.support import (
     Support,
     constrain,
@@ -21,8 +23,10 @@ from bayesrun.compiler.numeric.support import (
 )
 from bayesrun.compiler.observations import Observations
 from bayesrun.compiler.problem import Problem
+from bayesrun.errors import ModelError
+from bayesrun.inputs.labels import listed
 from bayesrun.language.spec.expressions import call
-from bayesrun.language.spec.statements import Factor, Stochastic
+from bayesrun.language.spec.statements import Factor, Spec, Stochastic
 
 
 def with_parameters(problem: Problem, names: Collection[str]) -> Problem:
@@ -172,3 +176,28 @@ def _integrable(seen: Observations) -> list[Block]:
     known = all(b.law and b.law.distribution.log_cdf and b.name not in read for b in hidden)
     alone = records.isdisjoint(block.name for block in seen.functions)
     return hidden if known and alone and seen.latent else []
+
+
+def log_density_at(spec: Spec, values: Mapping[str, Any], data: Any) -> float:
+    """An unknown on which no data depend may be left out, and is then integrated out."""
+    problem = Problem.pose(spec, data)
+    random, computed = read_values(problem, values)
+    bound = with_parameters(problem, random).bound
+    inverted, missing = reciprocals(problem), []
+    for name in bound.names_with(Role.FREE):
+        variable = bound.variables[name]
+        lacking = np.flatnonzero(variable.has(Role.FREE) & np.isnan(random.get(name, np.nan)))
+        if len(lacking):
+            missing.append(
+                variable.element(int(lacking[0])) if name in random else inverted.get(name, name)
+            )
+    if missing:
+        raise ModelError(
+            f"The density needs a value for {listed(missing)}.\n"
+            "Give every parameter in the values, and every outcome in the data."
+        )
+    free = {name: cells[None] for name, cells in random.items()}
+    check_computed(problem, computed, Completion(bound, free.__getitem__, 1, (0,)))
+    with np.errstate(all="ignore"):
+        jacobians = [2 * np.log(free[name]).sum(1) for name in inverted if name in free]
+    return log_product(log_density(bound, free), *jacobians).item()

@@ -5,8 +5,8 @@ from pathlib import Path
 from typing import Any
 
 from bayesrun.errors import DataError
+from bayesrun.inference.batches.journal import JOURNAL
 from bayesrun.inference.storage.fits import load_fit
-from bayesrun.inference.storage.journal import JOURNAL
 
 
 def load(path: str | PathLike[str]) -> Any:

@@ -1,7 +1,6 @@
 """Finding where a posterior of a few dimensions has its mass, by the cross-entropy method."""
 
 from dataclasses import dataclass
-from typing import NamedTuple
 
 import numpy as np
 from scipy.special import logsumexp, softmax
@@ -9,13 +8,13 @@ from scipy.special import logsumexp, softmax
 from bayesrun.arrays import Array
 from bayesrun.compiler.analysis.variables import Role
 from bayesrun.compiler.numeric.ancestral import Ancestral
-from bayesrun.compiler.numeric.mode import LogDensity, Peak, climb, distinct, examine
+from bayesrun.compiler.numeric.mode import Peak, PointDensity, climb, distinct, examine
+from bayesrun.compiler.numeric.quadrature import DEGREES, Hill
 from bayesrun.compiler.numeric.scales import data_scales
 from bayesrun.compiler.numeric.start import starting_values, window
 from bayesrun.errors import DataError
 from bayesrun.inference.direct import DirectModel
 
-_DEGREES = 3  # of the t distribution that proposes points, whose tails must be heavy
 _POINTS, _LAST_POINTS, _ROUNDS = 1000, 10_000, 50
 _MOST_SCATTERED, _MOST_CLIMBS = 1000, 24
 _CLIMBING_CELLS = 100_000  # the cells of a model, times its dimensions, times the climbs
@@ -24,22 +23,10 @@ _LUCKY = 20  # heaviest points, which are left out in judging a region
 _LEAST_SHARE = 0.1  # of the points that should carry weight in a round
 
 
-class Hill(NamedTuple):
-    """On the unbounded scale, mass lies around `centre + axes @ normal`."""
-
-    centre: Array
-    axes: Array
-
-    def log_height(self, free: Array) -> Array:
-        """Of a t distribution, up to a constant that all hills share."""
-        steps = np.linalg.solve(self.axes, (free - self.centre).T)
-        falls = np.log1p(np.square(steps).sum(0) / _DEGREES)
-        return -(_DEGREES + len(steps)) / 2 * falls - np.linalg.slogdet(self.axes)[1]
-
-    def draw(self, count: int, rng: np.random.Generator) -> Array:
-        steps = rng.normal(size=(count, len(self.centre)))
-        steps /= np.sqrt(rng.chisquare(_DEGREES, (count, 1)) / _DEGREES)
-        return self.centre + steps @ self.axes.T
+def _proposed(hill: Hill, count: int, rng: np.random.Generator) -> Array:
+    """Draws from a hill's t distribution."""
+    steps = rng.normal(size=(count, len(hill.centre)))
+    return hill.points(steps / np.sqrt(rng.chisquare(DEGREES, (count, 1)) / DEGREES))
 
 
 @dataclass(frozen=True)
@@ -59,7 +46,7 @@ class Region:
         return np.quantile(values, shares, weights=self.weights, method="inverted_cdf")
 
 
-def locate(space: DirectModel, log_density: LogDensity) -> Region:
+def locate(space: DirectModel, log_density: PointDensity) -> Region:
     """Searches from the whole prior, and by climbing, which reaches distant and separate modes."""
     rng = np.random.default_rng(0)  # the answer is part of a method that has no seed
     search = _Search(space, log_density, rng)
@@ -81,7 +68,7 @@ def locate(space: DirectModel, log_density: LogDensity) -> Region:
 @dataclass(frozen=True)
 class _Search:
     space: DirectModel
-    log_density: LogDensity
+    log_density: PointDensity
     rng: np.random.Generator
 
     def height(self, free: Array) -> Array:
@@ -89,15 +76,16 @@ class _Search:
         return np.where(np.isfinite(logs), logs, -np.inf)
 
     def region(self, hills: list[Hill]) -> Region:
-        free = np.concatenate([hill.draw(_LAST_POINTS, self.rng) for hill in hills])
-        logs = self.height(free) - logsumexp([hill.log_height(free) for hill in hills], axis=0)
+        free = np.concatenate([_proposed(hill, _LAST_POINTS, self.rng) for hill in hills])
+        proposal = [hill.log_height(free) - hill.log_volume for hill in hills]
+        logs = self.height(free) - logsumexp(proposal, axis=0)
         log_mass = float(logsumexp(np.sort(logs)[:-_LUCKY]))
         return Region(hills, self.space.natural(free), softmax(logs), log_mass)
 
     def refined(self, hill: Hill) -> Hill:
         settled, least = 0, 2 * self.space.size
         for _ in range(_ROUNDS):
-            free = hill.draw(_POINTS, self.rng)
+            free = _proposed(hill, _POINTS, self.rng)
             logs = self.height(free) - hill.log_height(free)
             if (possible := np.isfinite(logs).sum()) <= least:
                 hill = Hill(hill.centre, hill.axes / 3)
@@ -139,7 +127,7 @@ class _Search:
 
 
 def far_peaks(
-    space: DirectModel, height: LogDensity, spread: Array, known: list[Peak]
+    space: DirectModel, height: PointDensity, spread: Array, known: list[Peak]
 ) -> list[Peak]:
     """True peaks of the continuous coordinates, besides those `known`.
 

@@ -17,11 +17,11 @@ from bayesrun.errors import ModelError
 from bayesrun.inference.approximation import Approximation
 from bayesrun.inference.direct import DirectModel
 from bayesrun.inference.locate import far_peaks, first_guess, locate
-from bayesrun.inference.prior.prior import checked
+from bayesrun.inference.prior.prior import draws_and_seed
 from bayesrun.inputs.labels import listed
 from bayesrun.language.spec.statements import Spec
+from bayesrun.options import check_share
 from bayesrun.results.cells import Cells, Family
-from bayesrun.results.intervals import check_probability
 from bayesrun.results.summary import Columns
 
 if TYPE_CHECKING:
@@ -34,7 +34,7 @@ _USE_FIT = "Use fit(), which needs no mode"
 
 
 def quap(spec: Spec, data: Any, draws: int, seed: int | None) -> Quap:
-    draws, seed = checked(draws, seed)
+    draws, seed = draws_and_seed(draws, seed)
     problem = Problem.pose(spec, data, seed)
     problem.require_observations()
     space = DirectModel(problem)
@@ -120,7 +120,7 @@ class Quap(Approximation):
     def _summarise(
         self, selection: Sequence[Cells], prob: float = 0.89, interval: str = "eti"
     ) -> Columns:
-        check_probability(prob)
+        check_share("prob", prob)
         drawn, half = (
             super()._summarise(selection, prob, interval),
             ndtri((1 + prob) / 2) * self._sd,
@@ -133,11 +133,9 @@ class Quap(Approximation):
         numbers = {key: np.where(at < 0, drawn[key], exact[at]) for key, exact in normal.items()}
         return {"Parameter": drawn["Parameter"], **numbers}
 
-    def _heading(self) -> str:
+    @property
+    def heading(self) -> str:
         return f"Quadratic approximation of {self.problem.name}, with 89% intervals"
-
-    def _remarks(self) -> list[str]:
-        return self.notes
 
 
 def _refusal(space: DirectModel, column: int, fault: str, cure: str) -> ModelError:

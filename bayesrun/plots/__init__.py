@@ -9,8 +9,8 @@ if TYPE_CHECKING:
     from bayesrun.plots.convergence import ggs_effective, ggs_geweke, ggs_Rhat
     from bayesrun.plots.density import ggs_compare_partial, ggs_density, ggs_histogram
     from bayesrun.plots.joint import ggs_crosscorrelation, ggs_pairs
-    from bayesrun.plots.predictions import ggs_ppc, plot_predictions
-    from bayesrun.plots.predictive import ggs_ppmean, ggs_ppsd
+    from bayesrun.plots.ppc import ggs_ppc, ggs_ppmean, ggs_ppsd
+    from bayesrun.plots.predictions import plot_predictions
     from bayesrun.plots.traces import ggs_autocorrelation, ggs_rank, ggs_running, ggs_traceplot
 
 __all__ = [
@@ -34,21 +34,21 @@ __all__ = [
     "plot_predictions",
 ]
 
-_MODULES = (
+_HOMES = (
     "choice",
     "density",
     "traces",
     "caterpillar",
     "convergence",
     "joint",
-    "predictive",
     "predictions",
+    "ppc",
 )
 
 
 def __getattr__(name: str) -> Any:
     if name in __all__:
-        for module in _MODULES:
+        for module in _HOMES:
             if found := getattr(import_module(f"{__name__}.{module}"), name, None):
                 return found
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

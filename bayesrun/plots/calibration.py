@@ -1,22 +1,19 @@
 """Plots of simulation studies: estimates against the truth, and histograms of ranks."""
 
-import re
-
 import numpy as np
 import pandas as pd
 import plotnine as p9
 
-from bayesrun.errors import ModelError
-from bayesrun.inputs.labels import listed
 from bayesrun.plots import style
-from bayesrun.plots.choice import Choice
+from bayesrun.plots.choice import Chosen, choose
+from bayesrun.results.cells import Family
 from bayesrun.results.frames import in_order
 
 RANKS_PER_BIN = 20
 BAND = 0.99
 
 
-def recovery_plot(estimates: pd.DataFrame, family: str | None, page: int) -> p9.ggplot:
+def recovery_plot(estimates: pd.DataFrame, family: Family, page: int) -> p9.ggplot:
     chosen, rows = _choose(estimates, family, page)
     rows = style.require_rows(
         rows[np.isfinite(rows[["truth", "mean", "lower", "upper"]]).all(axis=1)]
@@ -46,7 +43,7 @@ def recovery_plot(estimates: pd.DataFrame, family: str | None, page: int) -> p9.
     )
 
 
-def rank_plot(ranks: pd.DataFrame, family: str | None, page: int) -> p9.ggplot:
+def rank_plot(ranks: pd.DataFrame, family: Family, page: int) -> p9.ggplot:
     from scipy.stats import binom
 
     chosen, rows = _choose(ranks, family, page)
@@ -76,16 +73,10 @@ def rank_plot(ranks: pd.DataFrame, family: str | None, page: int) -> p9.ggplot:
     )
 
 
-def _choose(rows: pd.DataFrame, family: str | None, page: int) -> tuple[Choice, pd.DataFrame]:
+def _choose(rows: pd.DataFrame, family: Family, page: int) -> tuple[Chosen, pd.DataFrame]:
     """One page of parameters, and their rows with a `Model` column that tells the fits apart."""
-    names = list(rows["Parameter"].unique())
-    try:
-        titles = [family] if family in names else [n for n in names if re.search(family or "", n)]
-    except (re.error, TypeError):
-        titles = []
-    if not titles:
-        raise ModelError(f"No parameter matches family {family!r}.\nThere are {listed(names)}.")
-    chosen = Choice([], [str(title) for title in titles]).page(page, style.PANELS_PER_PAGE)
+    names = dict.fromkeys(rows["Parameter"], np.zeros((1, 1)))
+    chosen = choose(names, family, None).page(page, style.PANELS_PER_PAGE)
     rows = rows[rows["Parameter"].isin(chosen.titles)]
     return chosen, rows.assign(
         Parameter=pd.Categorical(rows["Parameter"], chosen.titles, ordered=True),

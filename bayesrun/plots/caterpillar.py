@@ -1,6 +1,7 @@
 """Medians and intervals of many parameters on one axis."""
 
 from collections.abc import Sequence
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -10,8 +11,8 @@ import plotnine as p9
 from bayesrun.arrays import Array
 from bayesrun.errors import ModelError
 from bayesrun.plots import style
-from bayesrun.plots.choice import Labels, choose
-from bayesrun.plots.smoothing import DRAWABLE, SPIKE_RATIO, VAGUE_RATIO
+from bayesrun.plots.choice import ParLabels, choose
+from bayesrun.plots.curves import DRAWABLE, SPIKE_RATIO, VAGUE_RATIO
 from bayesrun.results.cells import Family
 from bayesrun.results.layout import Layout
 
@@ -26,7 +27,7 @@ def ggs_caterpillar(
     thin_ci: Sequence[float] = (0.025, 0.975),
     line: float | None = None,
     sort: bool = True,
-    par_labels: Labels = None,
+    par_labels: ParLabels = None,
     page: int = 1,
 ) -> p9.ggplot:
     """Each parameter's median, with a thick and a thin interval.
@@ -45,6 +46,8 @@ def ggs_caterpillar(
         br.ggs_caterpillar(fit, family="theta")
     """
     thick, thin = _quantile_pair("thick_ci", thick_ci), _quantile_pair("thin_ci", thin_ci)
+    if not isinstance(line, Real | None):
+        raise ModelError(f"line is {line!r}, but must be a number to mark, such as 0.")
     levels = [thin[0], thick[0], 0.5, thick[1], thin[1]]
     chosen = choose(x, family, par_labels)
     quantile: Any = np.nanquantile if any(p.source.gaps for p in chosen.parts) else np.quantile
@@ -62,7 +65,7 @@ def ggs_caterpillar(
     table = style.require_rows(table[defined])
     view = _view_without_vague(table)
     chosen = chosen.noting("Wide intervals run on beyond the axis." if view else "")
-    plot = style.listed(chosen, table, p9.aes("median", "row"), len(chosen.parts), view)
+    plot = style.row_per_parameter(chosen, table, p9.aes("median", "row"), len(chosen.parts), view)
     if line is not None:
         plot += p9.geom_vline(xintercept=line, color=style.GUIDE, linetype="dashed")
     inner, outer = (f"{100 * (high - low):g}%" for low, high in (thick, thin))
@@ -77,7 +80,8 @@ def ggs_caterpillar(
 
 
 def _quantile_pair(name: str, pair: Sequence[float]) -> Sequence[float]:
-    if np.shape(pair) != (2,) or not 0 <= pair[0] < pair[1] <= 1:
+    are_numbers = np.shape(pair) == (2,) and np.asarray(pair).dtype.kind in "if"
+    if not are_numbers or not 0 <= pair[0] < pair[1] <= 1:
         raise ModelError(f"{name} is {pair!r}, but must be two quantiles, such as (0.05, 0.95).")
     return pair
 

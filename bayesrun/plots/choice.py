@@ -12,13 +12,13 @@ import pandas as pd
 
 from bayesrun.arrays import Array
 from bayesrun.errors import DataError, ModelError
-from bayesrun.plots.sources import Source, read_sources
+from bayesrun.plots.plottable import Plottable, read_sources
 from bayesrun.results.cells import Cells, Family, UnknownNameError, names_of, split_element
 from bayesrun.results.frames import in_order, tidy_frame
 from bayesrun.results.layout import Layout
 from bayesrun.results.summary import tabulate
 
-type Labels = Mapping[str, str] | pd.DataFrame | None
+type ParLabels = Mapping[str, str] | pd.DataFrame | None
 
 
 @dataclass(frozen=True)
@@ -29,19 +29,19 @@ class Series:
     model: str
     values: Array
     layout: Layout
-    source: Source
+    source: Plottable
 
 
 @dataclass(frozen=True)
-class Part:
+class ChosenSource:
     """The elements chosen from one source, with a title for each."""
 
     model: str
-    source: Source
+    source: Plottable
     selection: list[Cells]
     titles: list[str]
 
-    def only(self, titles: Iterable[str]) -> "Part":
+    def only(self, titles: Iterable[str]) -> "ChosenSource":
         wanted = set(titles)
         kept = np.array([title in wanted for title in self.titles], dtype=bool)
         masks = np.split(kept, np.cumsum([len(cells) for cells in self.selection])[:-1])
@@ -53,10 +53,10 @@ class Part:
 
 
 @dataclass(frozen=True)
-class Choice:
+class Chosen:
     """The parameters of one figure, in order. `notes` are printed under it."""
 
-    parts: list[Part]
+    parts: list[ChosenSource]
     titles: list[str]
     notes: tuple[str, ...] = ()
 
@@ -69,26 +69,16 @@ class Choice:
         """The column that colours tell apart."""
         return "Model" if self.overlay else "Chain"
 
-    def noting(self, *notes: str) -> "Choice":
+    def noting(self, *notes: str) -> "Chosen":
         return replace(self, notes=tuple(dict.fromkeys([*self.notes, *filter(None, notes)])))
 
-    def page(self, page: int, size: int, order: Iterable[str] | None = None) -> "Choice":
+    def page(self, page: int, size: int, order: Iterable[str] | None = None) -> "Chosen":
         """One of the pages, all about as full, that hold at most `size` parameters each."""
         titles = self.titles if order is None else list(dict.fromkeys(order))
-        pages = math.ceil(len(titles) / size)
-        if not (isinstance(page, Integral) and 1 <= page <= pages):
-            there = "there is only page 1" if pages == 1 else f"the pages run from 1 to {pages}"
-            raise ModelError(f"page is {page!r}, but {there}.")
-        size = math.ceil(len(titles) / pages)
-        start = (page - 1) * size
-        kept = titles[start : start + size]
+        span, notes = page_of(len(titles), size, page, "parameters", "page= or family=")
+        kept = titles[span.start : span.stop]
         chosen = replace(self, parts=[part.only(kept) for part in self.parts], titles=kept)
-        if pages == 1:
-            return chosen
-        return chosen.noting(
-            f"Page {page} of {pages}: parameters {start + 1} to {start + len(kept)} of "
-            f"{len(titles):,}. Choose others with page= or family=."
-        )
+        return chosen.noting(*notes)
 
     def panels(self) -> Iterator[list[Series]]:
         """For each parameter, its draws in every source that has it."""
@@ -132,23 +122,35 @@ class Choice:
         )
 
 
-def choose(x: Any, family: Family, par_labels: Labels, *, labelled: bool = True) -> Choice:
+def page_of(count: int, size: int, page: int, items: str, options: str) -> tuple[range, list[str]]:
+    """The items on one of several equally full pages, and a note if there are other pages."""
+    pages = math.ceil(count / size)
+    if not (isinstance(page, Integral) and 1 <= page <= pages):
+        there = "there is only page 1" if pages == 1 else f"the pages run from 1 to {pages}"
+        raise ModelError(f"page is {page!r}, but {there}.")
+    size = math.ceil(count / pages)
+    span = range(count)[(page - 1) * size : page * size]
+    place = f"Page {page} of {pages}: {items} {span.start + 1} to {span.stop} of {count:,}."
+    return span, [f"{place} Choose others with {options}."] * (pages > 1)
+
+
+def choose(x: Any, family: Family, par_labels: ParLabels, *, labelled: bool = True) -> Chosen:
     """In an overlay, elements are matched by their labels where both sources have labels."""
     sources = read_sources(x)
     selections = _select(sources, family)
     labels = _read_labels(par_labels, sources.values())
     parts = [
-        Part(model, sources[model], selection, _titles(selection, labels, labelled))
+        ChosenSource(model, sources[model], selection, _titles(selection, labels, labelled))
         for model, selection in selections.items()
     ]
     parts = _share_labels(parts)
     titles = list(dict.fromkeys(title for part in parts for title in part.titles))
     if not titles:
         raise DataError("There are no parameters to plot. Name a variable with family=.")
-    return Choice(parts, titles)
+    return Chosen(parts, titles)
 
 
-def ggs(x: Any, family: Family = None, *, par_labels: Labels = None) -> pd.DataFrame:
+def ggs(x: Any, family: Family = None, *, par_labels: ParLabels = None) -> pd.DataFrame:
     """The tidy frame `Iteration, Chain, Parameter, value` of anything that can be plotted.
 
     A mapping adds the column `Model`, and `par_labels` adds `ParameterOriginal`.
@@ -179,21 +181,30 @@ def ggs(x: Any, family: Family = None, *, par_labels: Labels = None) -> pd.DataF
     return tidy
 
 
-def _select(sources: Mapping[str, Source], family: Family) -> dict[str, list[Cells]]:
-    """It is enough that one source has the family."""
-    selections, errors = {}, []
-    for model, source in sources.items():
-        try:
-            selections[model] = source.draws.select(family)
-        except UnknownNameError as error:
-            selections[model] = []
-            errors.append(error)
-    if len(errors) == len(sources):
-        raise errors[0]
-    return selections
+def _select(sources: Mapping[str, Plottable], family: Family) -> dict[str, list[Cells]]:
+    """Each source's elements. It is enough that one source has the family, or a name in a list."""
+
+    def attempt(wish: Family) -> dict[str, list[Cells]]:
+        found, errors = {}, []
+        for model, source in sources.items():
+            try:
+                found[model] = source.draws.select(wish)
+            except UnknownNameError as error:
+                errors.append(error)
+        if not found:
+            raise errors[0]
+        return found
+
+    if isinstance(family, str) or not isinstance(family, Iterable):
+        found = attempt(family)
+    else:
+        having = [(name, attempt([name])) for name in family]
+        names = {model: [name for name, own in having if model in own] for model in sources}
+        found = {model: sources[model].draws.select(own) for model, own in names.items() if own}
+    return {model: found.get(model, []) for model in sources}
 
 
-def _read_labels(given: Labels, sources: Iterable[Source]) -> dict[str, str]:
+def _read_labels(given: ParLabels, sources: Iterable[Plottable]) -> dict[str, str]:
     if given is None:
         return {}
     if isinstance(given, pd.DataFrame) and {"Parameter", "Label"} <= set(given):
@@ -223,7 +234,7 @@ def _titles(selection: list[Cells], labels: Mapping[str, str], labelled: bool) -
     return [t if uses[t] == 1 else f"{t} ({name})" for name, t in zip(names, titles, strict=True)]
 
 
-def _share_labels(parts: list[Part]) -> list[Part]:
+def _share_labels(parts: list[ChosenSource]) -> list[ChosenSource]:
     """A source without labels takes another's, so that `a[1]` joins `a[Ann]`."""
     titled: dict[str, str] = {}
     for part in reversed(parts):
@@ -235,15 +246,5 @@ def _share_labels(parts: list[Part]) -> list[Part]:
     ]
 
 
-def _has_labels(part: Part) -> bool:
+def _has_labels(part: ChosenSource) -> bool:
     return any(axis.labels for cells in part.selection for axis in cells.layout.axes)
-
-
-def check_count(name: str, value: int) -> None:
-    if not (isinstance(value, Integral) and 1 <= value <= 10_000):
-        raise ModelError(f"{name} is {value!r}, but must be a whole number from 1 to 10,000.")
-
-
-def check_share(name: str, value: float) -> None:
-    if not (isinstance(value, float) and 0 < value < 1):
-        raise ModelError(f"{name} is {value!r}, but must be a share between 0 and 1.")

@@ -9,12 +9,13 @@ import plotnine as p9
 
 from bayesrun.arrays import Array
 from bayesrun.errors import ModelError
-from bayesrun.plots import classic, style
-from bayesrun.plots.choice import Choice, Labels, check_share, choose
+from bayesrun.options import check_choice, check_share
+from bayesrun.plots import style
+from bayesrun.plots.choice import Chosen, ParLabels, choose
 from bayesrun.results.cells import Family
 from bayesrun.results.diagnostics import MAX_RHAT, MIN_ESS
 from bayesrun.results.layout import Layout
-from bayesrun.results.mixing import MIN_DRAWS, measure_mixing, scale_reduction
+from bayesrun.results.mixing import MIN_DRAWS, autocovariance, measure_mixing, scale_reduction
 
 
 def ggs_Rhat(
@@ -23,7 +24,7 @@ def ggs_Rhat(
     *,
     version_rhat: Literal["rank", "BDA2"] = "rank",
     plot: bool = True,
-    par_labels: Labels = None,
+    par_labels: ParLabels = None,
     page: int = 1,
 ) -> p9.ggplot | pd.DataFrame:
     """Each parameter's R-hat, worst first.
@@ -39,7 +40,7 @@ def ggs_Rhat(
     Example:
         br.ggs_Rhat(fit, family="theta")
     """
-    _check_version("version_rhat", version_rhat, ("rank", "BDA2"))
+    check_choice("version_rhat", version_rhat, ("rank", "BDA2"))
 
     def measure(block: Array, _: Layout) -> Sequence[Array]:
         if version_rhat == "rank":
@@ -68,7 +69,7 @@ def ggs_effective(
     version_effective: Literal["bulk", "tail", "spectral"] = "bulk",
     proportion: bool = False,
     plot: bool = True,
-    par_labels: Labels = None,
+    par_labels: ParLabels = None,
     page: int = 1,
 ) -> p9.ggplot | pd.DataFrame:
     """Each parameter's effective sample size, worst first.
@@ -85,11 +86,11 @@ def ggs_effective(
     Example:
         br.ggs_effective(fit, family="theta")
     """
-    _check_version("version_effective", version_effective, ("bulk", "tail", "spectral"))
+    check_choice("version_effective", version_effective, ("bulk", "tail", "spectral"))
 
     def measure(block: Array, _: Layout) -> Sequence[Array]:
         if version_effective == "spectral":
-            size = classic.spectral_size(block)
+            size = _spectral_size(block)
         else:
             size = getattr(measure_mixing(block), f"ess_{version_effective}")
         return [size / block[0].size if proportion else size]
@@ -114,7 +115,7 @@ def ggs_geweke(
     frac1: float = 0.1,
     frac2: float = 0.5,
     plot: bool = True,
-    par_labels: Labels = None,
+    par_labels: ParLabels = None,
     page: int = 1,
 ) -> p9.ggplot | pd.DataFrame:
     """Geweke's z: the mean of each chain's start against that of its end.
@@ -147,7 +148,7 @@ def ggs_geweke(
     )
 
 
-def _geweke_pieces(chosen: Choice, first: float, last: float) -> Iterator[dict[str, Any]]:
+def _geweke_pieces(chosen: Chosen, first: float, last: float) -> Iterator[dict[str, Any]]:
     for part in chosen.parts:
         draws, chains = part.source.draws, part.source.chains
         if draws.draws * min(first, last) < MIN_DRAWS:
@@ -156,7 +157,7 @@ def _geweke_pieces(chosen: Choice, first: float, last: float) -> Iterator[dict[s
                 "Take more draws."
             )
         scores = [
-            classic.geweke_scores(block, first, last).ravel()
+            _geweke_scores(block, first, last).ravel()
             for cells in part.selection
             for block in cells.blocks(draws.shown_draws(cells.layout.name))
         ]
@@ -168,12 +169,7 @@ def _geweke_pieces(chosen: Choice, first: float, last: float) -> Iterator[dict[s
         }
 
 
-def _check_version(name: str, version: str, known: Sequence[str]) -> None:
-    if version not in known:
-        raise ModelError(f"{name} is {version!r}, but must be one of: {', '.join(known)}.")
-
-
-def _plain(chosen: Choice, table: pd.DataFrame) -> pd.DataFrame:
+def _plain(chosen: Chosen, table: pd.DataFrame) -> pd.DataFrame:
     return table if chosen.overlay else table.drop(columns="Model")
 
 
@@ -182,7 +178,7 @@ def _limit(values: Sequence[float]) -> p9.geom_vline:
 
 
 def _dots(
-    chosen: Choice, table: pd.DataFrame, column: str, badness: pd.Series, page: int, colour: str
+    chosen: Chosen, table: pd.DataFrame, column: str, badness: pd.Series, page: int, colour: str
 ) -> p9.ggplot:
     worst_first = table["Parameter"].iloc[np.argsort(-badness.to_numpy(), stable=True)]
     chosen = chosen.page(page, style.ROWS_PER_PAGE, worst_first)
@@ -193,7 +189,43 @@ def _dots(
         chosen = chosen.noting("A point on the edge is infinite.")
     series = len(table[colour].cat.categories)
     return (
-        style.listed(chosen, table, p9.aes(column, "row"), series)
+        style.row_per_parameter(chosen, table, p9.aes(column, "row"), series)
         + p9.geom_point(p9.aes(color=colour), size=2.4, stroke=0, na_rm=True)
         + style.colours(table, colour)
     )
+
+
+def _spectrum_at_zero(rows: Array) -> Array:
+    """Of each row, from the Yule-Walker autoregression whose order has the least AIC."""
+    count, size = rows.shape
+    moves = rows - rows[:, :1]
+    covariance = autocovariance((moves - moves.mean(axis=1, keepdims=True))[:, None])
+    variance, weights = covariance[:, 0], np.empty((count, 0))
+    least_aic, spectrum = np.full(count, np.inf), np.where(variance == 0, 0, np.nan)
+    for order in range(min(size - 2, int(10 * np.log10(size))) + 1):
+        if order:  # one step of Levinson and Durbin's recursion
+            explained = (weights * covariance[:, order - 1 : 0 : -1]).sum(axis=1)
+            partial = ((covariance[:, order] - explained) / variance)[:, None]
+            weights = np.hstack([weights - partial * weights[:, ::-1], partial])
+            variance = variance * (1 - partial[:, 0] ** 2)
+        aic = size * np.log(variance) + 2 * order
+        estimate = variance * size / (size - order - 1) / (1 - weights.sum(axis=1)) ** 2
+        spectrum = np.where(aic < least_aic, estimate, spectrum)
+        least_aic = np.fmin(aic, least_aic)
+    return spectrum
+
+
+def _geweke_scores(block: Array, first: float, last: float) -> Array:
+    """`(cell, chain)`: the mean of each chain's start minus that of its end, in standard errors."""
+    rows = block.reshape(-1, block.shape[2])
+    rows = rows - rows[:, :1]
+    size = rows.shape[1]
+    start, end = rows[:, : int(size * first)], rows[:, int(size * (1 - last)) :]
+    variance = sum(_spectrum_at_zero(part) / part.shape[1] for part in (start, end))
+    return ((start.mean(axis=1) - end.mean(axis=1)) / np.sqrt(variance)).reshape(block.shape[:2])
+
+
+def _spectral_size(block: Array) -> Array:
+    """The effective sample size of the chains laid end to end."""
+    rows = block.reshape(len(block), -1)
+    return rows.shape[1] * (rows - rows[:, :1]).var(axis=1, ddof=1) / _spectrum_at_zero(rows)

@@ -1,21 +1,31 @@
 """Plots of a grid approximation, from frames of `Parameter, value, height, curve, discrete`."""
 
-import math
-from collections.abc import Sequence
+from __future__ import annotations
 
+import math
+from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING
+
+import numpy as np
 import pandas as pd
 import plotnine as p9
 
-from bayesrun.errors import ModelError
+from bayesrun.arrays import Array
 from bayesrun.plots import style
-from bayesrun.plots.choice import check_count
+from bayesrun.plots.choice import page_of
 from bayesrun.results.frames import in_order
+
+if TYPE_CHECKING:
+    from bayesrun.inference.grid.grid import Grid
+    from bayesrun.inference.grid.lattice import Lattice
 
 _COLOURS = {"prior": style.GUIDE, "likelihood": style.PALETTE[1], "posterior": style.PALETTE[0]}
 _MOST_DOTS = 30
 
 
-def plot_grid(curves: pd.DataFrame, notes: Sequence[str]) -> p9.ggplot:
+def plot_grid(grid: Grid) -> p9.ggplot:
+    """A row of three panels for each parameter: its prior, likelihood and posterior."""
+    curves, notes = pd.concat(_curves(grid), ignore_index=True), grid.notes
     names = curves["Parameter"].unique()
     panels = curves["curve"] if len(names) == 1 else curves["curve"] + " of " + curves["Parameter"]
     data = curves.assign(Panel=in_order(panels.tolist()))
@@ -37,17 +47,17 @@ def plot_grid(curves: pd.DataFrame, notes: Sequence[str]) -> p9.ggplot:
     return plot + p9.scale_color_manual(values=_COLOURS, guide=None) + labels
 
 
-def page_of_steps(count: int, page: int) -> tuple[range, list[str]]:
-    check_count("page", page)
-    size = style.PANELS_PER_PAGE
-    pages = math.ceil(count / size)
-    if page > pages:
-        raise ModelError(f"There is no page {page}: the last is {pages}.")
-    notes = [f"Page {page} of {pages}. Choose another with page=."] if pages > 1 else []
-    return range(count)[(page - 1) * size : page * size], notes
-
-
-def plot_steps(curves: pd.DataFrame, notes: Sequence[str]) -> p9.ggplot:
+def plot_steps(
+    lattice: Lattice, column: int, beliefs: Sequence[Array], titles: Sequence[str], page: int
+) -> p9.ggplot:
+    """A panel for each step. `beliefs` are the shares before the first, and after each."""
+    steps, notes = page_of(len(titles), style.PANELS_PER_PAGE, page, "steps", "page=")
+    parts = (
+        _curve(lattice, column, curve, lattice.heights(shares, column)).assign(Panel=titles[step])
+        for step in steps
+        for curve, shares in zip(("prior", "posterior"), beliefs[step:], strict=False)
+    )
+    curves = pd.concat(parts, ignore_index=True)
     data = curves.assign(**{name: in_order(curves[name].tolist()) for name in ("Panel", "curve")})
     columns = math.ceil(math.sqrt(data["Panel"].nunique()))
     plot = _panels(data, columns, 1.5, notes, "fixed")
@@ -62,8 +72,26 @@ def plot_steps(curves: pd.DataFrame, notes: Sequence[str]) -> p9.ggplot:
     )
 
 
+def _curves(grid: Grid) -> Iterator[pd.DataFrame]:
+    """A parameter's likelihood is the ratio of its marginal posterior to its marginal prior."""
+    lattice, prior = grid.lattice, grid.lattice.shares(grid.log_prior)
+    for column in range(grid.space.size):
+        before, after = (lattice.heights(shares, column) for shares in (prior, grid.posterior))
+        ratio = np.divide(after, before, out=np.zeros(len(after)), where=before > 0)
+        if grid.space.size == 1:  # it is known even where the prior is 0
+            ratio = np.exp(grid.log_likelihood - grid.log_likelihood.max())
+        for curve, heights in zip(_COLOURS, (before, ratio / ratio.sum(), after), strict=True):
+            yield _curve(lattice, column, curve, heights)
+
+
+def _curve(lattice: Lattice, column: int, curve: str, heights: Array) -> pd.DataFrame:
+    name, discrete = lattice.space.names[column], lattice.space.discrete[column]
+    points = pd.DataFrame({"value": lattice.axes[column], "height": heights})
+    return points.assign(Parameter=name, discrete=discrete, curve=curve)
+
+
 def _panels(
-    data: pd.DataFrame, columns: int, height: float, notes: Sequence[str], scales: style.Scales
+    data: pd.DataFrame, columns: int, height: float, notes: Sequence[str], scales: style.PanelScales
 ) -> p9.ggplot:
     rows = math.ceil(data["Panel"].nunique() / columns)
     size = (max(2.5 * columns, 4) + 0.5, height * rows + 0.8)

@@ -9,9 +9,9 @@ import pandas as pd
 import plotnine as p9
 
 from bayesrun.arrays import Array
-from bayesrun.plots import smoothing, style
-from bayesrun.plots.choice import Choice, Labels, Part, choose
-from bayesrun.plots.smoothing import Span, drawable
+from bayesrun.plots import style
+from bayesrun.plots.choice import Chosen, ChosenSource, ParLabels, choose
+from bayesrun.plots.curves import Extent, are_whole, bin_edges, ceiling, drawable, shared_span
 from bayesrun.results.cells import Family
 
 CORRELATIONS_PER_PAGE = 50
@@ -22,7 +22,7 @@ DIVERGING = ("#E08214", "#FAFAFA", "#3C93C9")
 
 
 def ggs_crosscorrelation(
-    x: Any, family: Family = None, *, par_labels: Labels = None, page: int = 1
+    x: Any, family: Family = None, *, par_labels: ParLabels = None, page: int = 1
 ) -> p9.ggplot:
     """The correlation of each pair of parameters. Strong ones slow the sampler down.
 
@@ -73,7 +73,7 @@ def ggs_crosscorrelation(
 
 
 def ggs_pairs(
-    x: Any, family: Family = None, *, par_labels: Labels = None, page: int = 1
+    x: Any, family: Family = None, *, par_labels: ParLabels = None, page: int = 1
 ) -> p9.ggplot:
     """Draws of each pair below the diagonal, histograms on it, and correlations above it.
 
@@ -119,7 +119,7 @@ def ggs_pairs(
     )
 
 
-def _correlations(part: Part) -> Array:
+def _correlations(part: ChosenSource) -> Array:
     rows = part.read().reshape(len(part.titles), -1)
     with np.errstate(all="ignore"):
         moves = rows - rows[:, :1]
@@ -133,22 +133,22 @@ def _two_places(value: float) -> str:
     return "" if np.isnan(value) else f"{value:z.2f}"
 
 
-def _views(chosen: Choice) -> dict[str, Array]:
+def _views(chosen: Chosen) -> dict[str, Array]:
     """The edges of each parameter's histogram, which also bound its scatter plots."""
     views = {}
     for panel in chosen.panels():
         if samples := [draws for series in panel if len(draws := drawable(series.values))]:
-            span = smoothing.shared_span(samples)
-            whole = smoothing.are_whole(samples)
-            views[panel[0].title] = smoothing.bin_edges(span, 25, whole=whole)
+            span = shared_span(samples)
+            whole = are_whole(samples)
+            views[panel[0].title] = bin_edges(span, 25, whole=whole)
     return views
 
 
-def _ends(edges: Array) -> Span:
-    return Span(edges[0], edges[-1])
+def _ends(edges: Array) -> Extent:
+    return Extent(edges[0], edges[-1])
 
 
-def _outlines(chosen: Choice, views: dict[str, Array]) -> Iterator[dict[str, Any]]:
+def _outlines(chosen: Chosen, views: dict[str, Array]) -> Iterator[dict[str, Any]]:
     """Histograms, stretched to the height of their row."""
     for panel in chosen.panels():
         samples = {s.model: draws for s in panel if len(draws := drawable(s.values))}
@@ -157,19 +157,19 @@ def _outlines(chosen: Choice, views: dict[str, Array]) -> Iterator[dict[str, Any
         title = panel[0].title
         edges = views[title]
         shares = [np.histogram(draws, edges)[0] / len(draws) for draws in samples.values()]
-        top = smoothing.ceiling([share.max() for share in shares], list(samples.values()))
+        top = ceiling([share.max() for share in shares], list(samples.values()))
         for model, share in zip(samples, shares, strict=True):
             heights = np.pad(share.repeat(2), 1).clip(max=top) / top
             place = {"x": edges.repeat(2), "y": edges[0] + heights * _ends(edges).width}
             yield {"Row": title, "Column": title, "Model": model, **place}
 
 
-def _pairs(part: Part, views: dict[str, Array]) -> Iterator[tuple[int, int]]:
+def _pairs(part: ChosenSource, views: dict[str, Array]) -> Iterator[tuple[int, int]]:
     """Positions in `part`, the one that comes first in the grid first."""
     return combinations([part.titles.index(t) for t in views if t in part.titles], 2)
 
 
-def _points(part: Part, views: dict[str, Array]) -> Iterator[dict[str, Any]]:
+def _points(part: ChosenSource, views: dict[str, Array]) -> Iterator[dict[str, Any]]:
     size = part.source.draws.chains * part.source.draws.draws
     sample = np.random.default_rng(0).permutation(size)[:SCATTER_POINTS]
     rows = part.read().reshape(len(part.titles), size)[:, sample]
@@ -181,7 +181,9 @@ def _points(part: Part, views: dict[str, Array]) -> Iterator[dict[str, Any]]:
         yield {"Row": part.titles[j], "Column": part.titles[i], "Model": part.model, **place}
 
 
-def _texts(part: Part, views: dict[str, Array], line: int, lines: int) -> Iterator[dict[str, Any]]:
+def _texts(
+    part: ChosenSource, views: dict[str, Array], line: int, lines: int
+) -> Iterator[dict[str, Any]]:
     if not part.titles:
         return
     correlations = _correlations(part)

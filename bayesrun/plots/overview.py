@@ -1,7 +1,6 @@
 """The few figures that show a whole fit, however many parameters it has."""
 
-import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import suppress
 from functools import partial
 
@@ -13,8 +12,8 @@ from bayesrun.arrays import Array
 from bayesrun.errors import DataError
 from bayesrun.plots import style
 from bayesrun.plots.caterpillar import ggs_caterpillar
+from bayesrun.plots.curves import DRAWABLE
 from bayesrun.plots.density import ggs_density
-from bayesrun.plots.smoothing import DRAWABLE
 from bayesrun.plots.traces import ggs_traceplot
 from bayesrun.results.diagnostics import MAX_RHAT, MIN_ESS
 from bayesrun.results.draws import Draws
@@ -24,11 +23,6 @@ PANELS, TRACES, ARRAYS, NAMED_ROWS = 9, 9, 4, 40
 _INTERVALS = ["mean", "lower", "upper"]
 
 type Figure = tuple[p9.ggplot, str]  # with its caption
-
-
-def family_of(names: Iterable[str]) -> str:
-    """A `family` that picks exactly these elements."""
-    return f"^(?:{'|'.join(map(re.escape, names))})$"
 
 
 def small_and_large(draws: Draws, summary: Columns) -> tuple[list[str], list[pd.DataFrame]]:
@@ -46,12 +40,12 @@ def posterior_figures(draws: Draws, summary: Columns) -> Iterator[Figure]:
     names, larger = small_and_large(draws, summary)
     if names:
         caption = "The posterior, with a curve for each chain. The curves should coincide."
-        yield from _drawn(partial(ggs_density, draws, family_of(names)), caption)
+        yield from _drawn(partial(ggs_density, draws, names), caption)
     arrays = [own for own in larger if len(own) > 1]
     for own in arrays[:ARRAYS]:
         name = own["variable"].iloc[0]
         if len(own) <= NAMED_ROWS:
-            family = family_of(own["Parameter"])
+            family = list(own["Parameter"])
             yield from _drawn(partial(ggs_caterpillar, draws, family), f"The elements of {name}.")
         else:
             caption = f"All {len(own):,} elements of {name}: means and 95% intervals, in order."
@@ -65,7 +59,7 @@ def mixing_figures(draws: Draws, summary: Columns) -> Iterator[Figure]:
     if len(names) > TRACES:
         caption = f"The {TRACES} parameters that mix worst, of {len(names):,}. {caption}"
     worst = names[np.argsort(-badness, stable=True)[:TRACES]]
-    yield from _drawn(partial(ggs_traceplot, draws, family_of(worst)), caption)
+    yield from _drawn(partial(ggs_traceplot, draws, list(worst)), caption)
     if len(names) > TRACES:
         caption = "One point for each parameter. All should lie in the shaded corner."
         yield from _drawn(partial(_health, summary["rhat"], ess), caption)

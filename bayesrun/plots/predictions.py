@@ -1,24 +1,28 @@
 """The data beside what a model predicts: along a predictor, and as a whole distribution."""
 
 from collections.abc import Mapping
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 import pandas as pd
 import plotnine as p9
 
 from bayesrun.arrays import Array
-from bayesrun.checks.posterior import Predictive
-from bayesrun.checks.predict.conditional import Conditional, Fitted, category_chances, conditional
-from bayesrun.checks.predict.prediction import NewLevels
-from bayesrun.errors import DataError, ModelError
-from bayesrun.plots import smoothing, style
-from bayesrun.plots.choice import check_count, check_share
+from bayesrun.checks.predict.conditional import (
+    Conditional,
+    FittedRows,
+    category_chances,
+    conditional,
+)
+from bayesrun.checks.predict.predictor import NewLevels
+from bayesrun.errors import ModelError
+from bayesrun.fit import Predictive
+from bayesrun.options import check_fit, check_share, check_whole
+from bayesrun.plots import style
 
 MOST_POINTS = 3000  # of the data, that are drawn
 _BINS = 10  # along a continuous predictor, in which the shares of a discrete outcome are counted
-_MOST_BARS, _MOST_COUNTS = 12, 60  # distinct values for bars, and bins of a rootogram
-_CURVES = 50
+_MOST_LEVEL = 12  # categories whose names are not turned upright
 
 
 def plot_predictions(
@@ -50,8 +54,9 @@ def plot_predictions(
         br.plot_predictions(fit, "weight", by="sex")
     """
     check_share("prob", prob)
-    check_count("lines", lines or 1)
-    fitted = Fitted(fit, outcome)
+    check_whole("lines", lines or 1, 1, 10_000)
+    check_fit("plot_predictions", fit, Predictive)
+    fitted = FittedRows(fit, outcome)
     along, split = fitted.column(x), fitted.column(by) if by else None
     varied = {str(along.name): fitted.sweep(along)}
     if split is not None:
@@ -65,10 +70,11 @@ def plot_predictions(
     has_shares = fitted.is_binary or fitted.is_choice
     if fitted.is_choice:
         categories = _categories(fitted, found)
+        names = fitted.category_names(categories)
         chances = category_chances(found, fitted.name, categories)
-        bands = _by_category([_bands(grid, own, None, prob) for own in chances], categories)
+        bands = _by_category([_bands(grid, own, None, prob) for own in chances], names)
         shares = [_shares(data.assign(y=data["y"] == k), discrete_x) for k in categories]
-        data = _by_category(shares, categories)
+        data = _by_category(shares, names)
     else:
         bands = _bands(grid, found.expected, None if has_shares else found.predicted, prob)
         data = _shares(data, discrete_x) if has_shares else data
@@ -86,7 +92,7 @@ def plot_predictions(
             "by", labeller=style.strip_titles(lambda v: style.literal(f"{by} = {v}"))
         )
     if discrete_x:
-        crowded = len(varied[str(along.name)]) > _MOST_BARS
+        crowded = len(varied[str(along.name)]) > _MOST_LEVEL
         plot += p9.scale_x_discrete(labels=style.literals)
         plot += p9.theme(axis_text_x=p9.element_text(rotation=90 * crowded))
     measure = "probability of " * has_shares + fitted.title + " (share of trials)" * fitted.is_share
@@ -98,12 +104,12 @@ def plot_predictions(
 def _keys(table: pd.DataFrame, varied: Mapping[str, Array], discrete_x: bool) -> pd.DataFrame:
     """Each row's `x`, and its level of `by`: the nearest one, if that is a number."""
     (along, steps), *split = varied.items()
-    x = _as_levels(table[along], steps) if discrete_x else table[along].to_numpy()
-    by = _as_levels(table[split[0][0]], split[0][1]) if split else pd.Categorical([""] * len(table))
+    x = as_levels(table[along], steps) if discrete_x else table[along].to_numpy()
+    by = as_levels(table[split[0][0]], split[0][1]) if split else pd.Categorical([""] * len(table))
     return pd.DataFrame({"x": x, "by": by})
 
 
-def _as_levels(column: pd.Series, levels: Array) -> pd.Categorical:
+def as_levels(column: pd.Series, levels: Array) -> pd.Categorical:
     if column.dtype == "category":
         return pd.Categorical(column.astype(str), list(map(str, levels)))
     nearest = np.searchsorted((levels[1:] + levels[:-1]) / 2, column.to_numpy())
@@ -139,12 +145,11 @@ def _shares(data: pd.DataFrame, discrete_x: bool) -> pd.DataFrame:
     return groups.agg(x=("x", "first" if few else "mean"), y=("y", "mean")).reset_index()
 
 
-def _categories(fitted: Fitted, found: Conditional) -> list[int]:
+def _categories(fitted: FittedRows, found: Conditional) -> list[int]:
     return list(range(1, int(np.nanmax([*fitted.values, np.nanmax(found.predicted)])) + 1))
 
 
-def _by_category(frames: list[pd.DataFrame], categories: list[int]) -> pd.DataFrame:
-    names = list(map(str, categories))
+def _by_category(frames: list[pd.DataFrame], names: list[str]) -> pd.DataFrame:
     joined = pd.concat(each.assign(category=name) for each, name in zip(frames, names, strict=True))
     return joined.astype({"category": pd.CategoricalDtype(names)})
 
@@ -203,120 +208,3 @@ def _held(found: Conditional, new_levels: NewLevels) -> str:
 
 def _shown(value: Any) -> str:
     return f"{value:.3g}" if isinstance(value, float) else str(value)
-
-
-def ggs_ppc(
-    fit: Predictive,
-    by: str | None = None,
-    *,
-    outcome: str | None = None,
-    kind: Literal["density", "bars", "rootogram"] | None = None,
-) -> p9.ggplot:
-    """A predictive check: the observed outcome's distribution over those of predicted data sets.
-
-    Args:
-        fit: A fit, a `quap` or prior draws.
-        by: A predictor, with a panel for each of its levels.
-        outcome: Which outcome, if the model has several.
-        kind: By default "density" for a continuous outcome, "bars" for one with few values, and
-            "rootogram" for other counts.
-
-    Example:
-        br.ggs_ppc(fit, by="site")
-    """
-    fitted = Fitted(fit, outcome)
-    if kind not in (None, "density", "bars", "rootogram"):
-        raise ModelError(f'kind is {kind!r}.\nUse "density", "bars" or "rootogram".')
-    cells = fitted.table.index.to_numpy()
-    observed, notes = _with_censored(fitted)
-    if np.isnan(observed := observed[cells]).all():
-        raise DataError(f"{fitted.title} has no observed values to check.\nGive them in the data.")
-    draws = fit.predict(draws=_CURVES * (8 if fitted.law.discrete and len(cells) < 5000 else 1))
-    predicted = draws[fitted.name].reshape(draws.chains * draws.draws, -1)[:, cells]
-    panels = pd.Categorical([fitted.title] * len(cells))
-    if by:
-        panels = _as_levels(column := fitted.column(by), fitted.levels(column))
-        panels = panels.rename_categories(lambda level: f"{by} = {level}")
-        if len(panels.categories) > style.PANELS_PER_PAGE:
-            notes.append(f"The first {style.PANELS_PER_PAGE} of {len(panels.categories):,} panels.")
-            panels = panels.set_categories(panels.categories[: style.PANELS_PER_PAGE])
-    if kind is None and fitted.law.discrete:
-        kind = "bars" if fitted.is_choice or np.nanmax(observed) < _MOST_BARS else "rootogram"
-    kind = kind or "density"
-    pieces = [
-        (_densities if kind == "density" else _frequencies)(observed[rows], predicted[:, rows])
-        for level in panels.categories
-        for rows in [(panels == level) & ~np.isnan(observed)]
-        if rows.any()
-    ]
-    seen = panels[~np.isnan(observed)].remove_unused_categories().categories
-    data = pd.concat(each.assign(panel=name) for each, name in zip(pieces, seen, strict=True))
-    data = style.require_rows(data.astype({"panel": pd.CategoricalDtype(seen)}))
-    return _check_plot(data, kind, notes) + p9.labs(x=style.literal(fitted.title))
-
-
-def _with_censored(fitted: Fitted) -> tuple[Array, list[str]]:
-    """Leaving censored values out would cut a tail off the data, but not off the predictions."""
-    values = fitted.bound.variables[fitted.name].value.copy()
-    censored = fitted.draws.problem.observations.censored
-    hidden = [each.hidden.cells for each in censored if each.hidden.name == fitted.name]
-    if not hidden or fitted.draws.arviz_group == "prior":
-        return values, []
-    cells = np.concatenate(hidden, axis=None)
-    values[cells] = fitted.draws[fitted.name][0, -1].ravel()[cells]
-    return values, ["Censored values are filled in from one posterior draw."]
-
-
-def _densities(observed: Array, predicted: Array) -> pd.DataFrame:
-    """A curve for each data set. The observed one is number 0."""
-    sets = [smoothing.drawable(values) for values in (observed, *predicted[:_CURVES])]
-    view = smoothing.shared_span([sets[0], np.sort(np.concatenate(sets[1:]))])
-    whole = smoothing.Span(-np.inf, np.inf)
-    curves = (
-        (number, *smoothing.density_curve(values, view, whole))
-        for number, values in enumerate(sets)
-        if len(values) and not smoothing.is_point(values)
-    )
-    frames = [pd.DataFrame({"set": n, "value": x, "density": y}) for n, x, y in curves]
-    return pd.concat(frames or [pd.DataFrame()])
-
-
-def _frequencies(observed: Array, predicted: Array) -> pd.DataFrame:
-    """How often each value is observed, and the median and 95% interval of that in predictions."""
-    low, high = np.nanquantile(predicted, [0.001, 0.999], method="nearest")
-    reach = 2 * np.ptp(observed) + _MOST_BARS  # a vague prior must not squeeze the data to one bar
-    view = smoothing.Span(
-        np.clip(low, observed.min() - reach, observed.min()),
-        np.clip(high, observed.max(), observed.max() + reach),
-    )
-    edges = smoothing.bin_edges(view, _MOST_COUNTS, whole=smoothing.are_whole([observed]))
-    counts = [np.histogram(values, edges)[0] for values in predicted]
-    lower, median, upper = np.quantile(counts, [0.025, 0.5, 0.975], axis=0)
-    columns = {"value": (edges[1:] + edges[:-1]) / 2, "half": 0.45 * np.diff(edges)}
-    columns |= {"count": np.histogram(observed, edges)[0]}
-    return pd.DataFrame(columns | {"lower": lower, "median": median, "upper": upper})
-
-
-def _check_plot(data: pd.DataFrame, kind: str, notes: list[str]) -> p9.ggplot:
-    if kind == "density":
-        legend = "The dark curve is the data. Each light one is a predicted data set."
-        curve = p9.aes(y="density", group="set")
-        layers: list[Any] = [
-            p9.geom_line(curve, data[data["set"] > 0], color=style.PALETTE[4], alpha=0.3, size=0.4),
-            p9.geom_line(curve, data[data["set"] == 0], color=style.INK, size=1),
-        ]
-    else:
-        legend = (
-            "Bars are the data. Points and lines are the median and 95% of predicted data sets."
-        )
-        bars = p9.aes(xmin="value - half", xmax="value + half", ymin=0, ymax="count")
-        ranges = p9.aes(y="median", ymin="lower", ymax="upper")
-        layers = [
-            p9.geom_rect(bars, fill=style.PALETTE[4], alpha=0.6),
-            p9.geom_pointrange(ranges, color=style.INK, size=0.4, fatten=2.5),
-            p9.labs(y="count"),
-            p9.scale_x_continuous(breaks=style.whole_breaks),
-        ]
-    if kind == "rootogram":
-        layers += [p9.scale_y_sqrt(), p9.labs(y="count, on a square-root scale")]
-    return style.faceted([legend, *notes], data, p9.aes("value"), by="panel") + layers

@@ -13,7 +13,7 @@ from matplotlib.colors import to_hex
 from matplotlib.ticker import MaxNLocator
 
 from bayesrun.errors import DataError
-from bayesrun.plots.choice import Choice
+from bayesrun.plots.choice import Chosen
 
 # Okabe and Ito's palette for colour-blind readers, with the faintest last.
 PALETTE = ("#0072B2", "#E69F00", "#009E73", "#CC79A7", "#56B4E9", "#D55E00", "#000000", "#F0E442")
@@ -22,7 +22,7 @@ PANELS_PER_PAGE = 36
 ROWS_PER_PAGE = 60
 MAX_INCHES = 24  # plotnine refuses to save more than 25
 
-type Scales = Literal["fixed", "free", "free_y"]
+type PanelScales = Literal["fixed", "free", "free_y"]
 
 
 class Plot(p9.ggplot):
@@ -88,7 +88,7 @@ def faceted(
     data: pd.DataFrame,
     mapping: p9.aes,
     *,
-    scales: Scales = "free",
+    scales: PanelScales = "free",
     by: str = "Parameter",
     columns: int | None = None,
 ) -> p9.ggplot:
@@ -109,8 +109,8 @@ def faceted(
     return plot + facet + numeric_axes()
 
 
-def listed(
-    chosen: Choice,
+def row_per_parameter(
+    chosen: Chosen,
     data: pd.DataFrame,
     mapping: p9.aes,
     series: int,
@@ -169,7 +169,7 @@ def numbers(breaks: Iterable[float], least: int = 6) -> list[str]:
 def colours(
     data: pd.DataFrame, column: str, aesthetics: Iterable[str] = ("color",), title: str = ""
 ) -> list[Any]:
-    """Scales for the levels of a column, with a legend if there are a few."""
+    """PanelScales for the levels of a column, with a legend if there are a few."""
     levels = list(data[column].cat.categories)
     values = list(PALETTE[: len(levels)])
     if len(levels) > len(PALETTE):

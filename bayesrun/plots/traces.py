@@ -8,9 +8,10 @@ import numpy as np
 import plotnine as p9
 
 from bayesrun.arrays import Array
+from bayesrun.options import check_whole
 from bayesrun.plots import style
-from bayesrun.plots.choice import Choice, Labels, Series, check_count, choose
-from bayesrun.plots.smoothing import DRAWABLE
+from bayesrun.plots.choice import Chosen, ParLabels, Series, choose
+from bayesrun.plots.curves import DRAWABLE
 from bayesrun.results.cells import Family
 from bayesrun.results.mixing import autocovariance
 
@@ -21,7 +22,7 @@ type Lines = Callable[[Series], tuple[Array, Array]]
 
 
 def ggs_traceplot(
-    x: Any, family: Family = None, *, par_labels: Labels = None, page: int = 1
+    x: Any, family: Family = None, *, par_labels: ParLabels = None, page: int = 1
 ) -> p9.ggplot:
     """Each chain's draws in order. Chains that have converged overlap in one level band.
 
@@ -45,7 +46,7 @@ def ggs_traceplot(
 
 
 def ggs_running(
-    x: Any, family: Family = None, *, par_labels: Labels = None, page: int = 1
+    x: Any, family: Family = None, *, par_labels: ParLabels = None, page: int = 1
 ) -> p9.ggplot:
     """Each chain's mean so far. The lines should settle on the dashed mean of all draws.
 
@@ -73,7 +74,7 @@ def ggs_running(
 
 
 def ggs_autocorrelation(
-    x: Any, family: Family = None, *, nLags: int = 50, par_labels: Labels = None, page: int = 1
+    x: Any, family: Family = None, *, nLags: int = 50, par_labels: ParLabels = None, page: int = 1
 ) -> p9.ggplot:
     """The correlation of draws that are 0 to `nLags` apart. It should fall quickly to zero.
 
@@ -87,7 +88,7 @@ def ggs_autocorrelation(
     Example:
         br.ggs_autocorrelation(fit, family="theta")
     """
-    check_count("nLags", nLags)
+    check_whole("nLags", nLags, 1, 10_000)
     chosen = choose(x, family, par_labels).page(page, style.PANELS_PER_PAGE)
 
     def lines(series: Series) -> tuple[Array, Array]:
@@ -101,7 +102,7 @@ def ggs_autocorrelation(
 
 
 def ggs_rank(
-    x: Any, family: Family = None, *, bins: int = 20, par_labels: Labels = None, page: int = 1
+    x: Any, family: Family = None, *, bins: int = 20, par_labels: ParLabels = None, page: int = 1
 ) -> p9.ggplot:
     """How often each chain holds each rank among all draws. With good mixing, all are near 1.
 
@@ -115,7 +116,7 @@ def ggs_rank(
     Example:
         br.ggs_rank(fit, family="theta")
     """
-    check_count("bins", bins)
+    check_whole("bins", bins, 1, 10_000)
     chosen = choose(x, family, par_labels).page(page, style.PANELS_PER_PAGE)
 
     def lines(series: Series) -> tuple[Array, Array]:
@@ -158,7 +159,12 @@ def _guide(*args: Any, **settings: Any) -> p9.geom_hline:
 
 
 def _line_plot(
-    chosen: Choice, lines: Lines, x: str, y: str, scales: style.Scales = "free_y", **look: float
+    chosen: Chosen,
+    lines: Lines,
+    x: str,
+    y: str,
+    scales: style.PanelScales = "free_y",
+    **look: float,
 ) -> p9.ggplot:
     """`lines` gives the heights `(chain, point)`, after their positions."""
 

@@ -9,7 +9,7 @@ from bayesrun.inference.mcmc.handwritten import StanProblem
 from bayesrun.inference.prior.prior import prior
 from bayesrun.plots import overview
 from bayesrun.plots.density import ggs_density
-from bayesrun.plots.predictions import ggs_ppc
+from bayesrun.plots.ppc import ggs_ppc
 from bayesrun.report.page import Picture, picture
 from bayesrun.results.summary import Columns
 
@@ -48,8 +48,10 @@ def assess(fit: Fit, summary: Columns) -> list[Section]:
 def _prior(fit: Fit, summary: Columns) -> Findings:
     names, larger = overview.small_and_large(fit, summary)
     names = names or [name for own in larger[:1] for name in own["Parameter"][: overview.PANELS]]
-    before = prior(fit.problem.spec, fit.problem.dataset, PRIOR_DRAWS, fit.seed)
-    plot = ggs_density({"prior": before, "posterior": fit}, overview.family_of(names))
+    if not names:
+        return ["No parameter varies."], []
+    before = prior(fit.problem.spec, fit.problem.dataset, PRIOR_DRAWS, fit.seed).derive_like(fit)
+    plot = ggs_density({"prior": before, "posterior": fit}, names)
     return [], [picture(plot, "Where the two look alike, the data have taught little.")]
 
 

@@ -15,9 +15,9 @@ from bayesrun.inference.mcmc.handwritten import StanProblem
 from bayesrun.inference.mcmc.settings import Settings
 from bayesrun.model import Model
 from bayesrun.plots import overview
-from bayesrun.plots.diagram import Diagram
+from bayesrun.plots.diagram.drawing import Diagram
 from bayesrun.report.assessment import assess
-from bayesrun.report.page import TEMPLATES, Picture, Table, picture, write_page
+from bayesrun.report.page import TEMPLATES, HtmlTable, Picture, picture, write_page
 from bayesrun.results import display
 from bayesrun.results.cells import label_column
 from bayesrun.results.diagnostics import MAX_RHAT, MIN_ESS
@@ -49,7 +49,7 @@ def write_report(fit: Fit, path: str | PathLike[str]) -> Path:
     )
 
 
-def _summary_table(summary: Columns) -> Table:
+def _summary_table(summary: Columns) -> HtmlTable:
     """Single numbers come first. Past `MAX_ROWS`, elements that pass every check are dropped."""
     failing = {name: summary[name] < MIN_ESS for name in ("ess_bulk", "ess_tail")}
     failing["rhat"] = summary["rhat"] > MAX_RHAT
@@ -61,7 +61,9 @@ def _summary_table(summary: Columns) -> Table:
         for name, fails in failing.items()
         for row in np.flatnonzero(fails[kept])
     )
-    return Table(display.format_rows({name: own[kept] for name, own in summary.items()}), flagged)
+    return HtmlTable(
+        display.format_rows({name: own[kept] for name, own in summary.items()}), flagged
+    )
 
 
 def _diagram(fit: Fit) -> Picture | None:

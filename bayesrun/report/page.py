@@ -18,12 +18,12 @@ from typing import TYPE_CHECKING, Any
 import jinja2
 
 from bayesrun import __version__
-from bayesrun.inference.storage.atomic import replacing
+from bayesrun.atomic import write_file
 
 if TYPE_CHECKING:
     from plotnine import ggplot
 
-    from bayesrun.plots.diagram import Diagram
+    from bayesrun.plots.diagram.drawing import Diagram
 
 TEMPLATES = Path(__file__).with_name("templates")
 DPI, CSS_DPI = 144, 96
@@ -39,7 +39,7 @@ class Picture:
 
 
 @dataclass(frozen=True)
-class Table:
+class HtmlTable:
     """Rows of text, the first of them the header. `flagged` has (row, column) pairs to mark."""
 
     rows: Sequence[Sequence[str]]
@@ -73,7 +73,4 @@ def write_page(template: Path, path: str | PathLike[str], /, title: str, **conte
         lstrip_blocks=True,
     )
     html = environment.get_template(template.name).render(context, title=title, version=__version__)
-    path = Path(path)
-    with replacing(path) as file:
-        file.write(html.encode())
-    return path
+    return write_file(path, html.encode())

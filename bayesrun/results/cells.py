@@ -83,7 +83,7 @@ class Cells:
         return np.ascontiguousarray(chosen, dtype=float)
 
     def blocks(self, values: Array | Partial) -> Iterator[Array]:
-        """As `read`, a few cells at a time."""
+        """The result of `read` in parts, each of a few cells, to save memory."""
         chains, draws = (values.values if isinstance(values, Partial) else values).shape[:2]
         step = max(BLOCK_VALUES // (chains * draws), 1)
         for start in range(0, len(self), step):
@@ -91,6 +91,7 @@ class Cells:
 
 
 def shown_cells(layouts: Iterable[Layout]) -> list[Cells]:
+    """For each variable, its cells that have draws to show."""
     everything = (Cells(layout, np.flatnonzero(layout.shown)) for layout in layouts)
     return [cells for cells in everything if len(cells)]
 
@@ -201,34 +202,35 @@ def find_part(layouts: Mapping[str, Layout], text: str) -> tuple[Layout, tuple[i
 def find_cells(layouts: Mapping[str, Layout], text: str) -> Cells:
     """The element that the text names, or the elements of a slice that are not data."""
     layout, index = find_part(layouts, text)
-    along = (
-        np.atleast_1d(np.arange(size)[at]) for at, size in zip(index, layout.shape, strict=True)
-    )
-    flat = np.ravel(np.ravel_multi_index(np.ix_(*along), layout.shape))
-    is_slice = any(isinstance(at, slice) for at in index)
-    return Cells(layout, flat[layout.shown.flat[flat]] if is_slice else flat)
+    flat = np.arange(layout.shown.size).reshape(layout.shape)[index]
+    return Cells(layout, flat[layout.shown[index]] if flat.ndim else flat.reshape(1))
 
 
 def find_element(layouts: Mapping[str, Layout], text: str) -> Cells:
-    """As `find_cells`, where only one element will do."""
+    """The one element that the text names. A slice of several is an error."""
     if len(cells := find_cells(layouts, text)) != 1:
         raise UnknownNameError(f"{text} is {len(cells)} elements, where one is needed.")
     return cells
 
 
 def select(layouts: Mapping[str, Layout], shown: Sequence[str], family: Family) -> list[Cells]:
-    """The shown elements whose names match `family`, or failing that, those of any variable."""
+    """The elements that `family` picks: by default, all those of the `shown` names.
+
+    A list gives exact names. Text is an element or a slice if it reads as one, and otherwise a
+    regular expression. That is tried on the shown elements first, and then on every variable.
+    """
     usual = named_cells(layouts, shown)
     if family is None:
         return usual
-    if isinstance(family, list | tuple) and family and all(isinstance(x, str) for x in family):
-        if found := named_cells(layouts, family):
-            return found
-        raise UnknownNameError(f"There are no draws of {listed(family)}, as all of it is data.")
     if not isinstance(family, str | re.Pattern):
-        raise ModelError(
-            f'family is {family!r}, but must be text, such as "alpha|beta", or a list of names.'
-        )
+        names = list(family) if isinstance(family, Iterable) else []
+        if not (names and all(isinstance(name, str) for name in names)):
+            raise ModelError(
+                f'family is {family!r}, but must be text, such as "alpha|beta", or a list of names.'
+            )
+        if found := named_cells(layouts, names):
+            return found
+        raise UnknownNameError(f"There are no draws of {listed(names)}, as all of it is data.")
     if isinstance(family, str) and (literal := _literal_cells(layouts, family)):
         return literal
     try:
@@ -245,10 +247,11 @@ def select(layouts: Mapping[str, Layout], shown: Sequence[str], family: Family) 
         or shown_cells(layout for name, layout in layouts.items() if pattern.search(name))
     )
     if not found:
+        if isinstance(family, str) and variable_of(family) in layouts:
+            named_cells(layouts, [family])  # this names the labels, if the subscript is not one
         drawn = [name for name, layout in layouts.items() if layout.shown.any()]
-        raise UnknownNameError(
-            f"No parameter matches family {family!r}. {_suggest(pattern.pattern, drawn)}"
-        )
+        cure = "It is data." if family in layouts else _suggest(pattern.pattern, drawn)
+        raise UnknownNameError(f"No parameter matches family {family!r}. {cure}")
     return found
 
 
@@ -257,6 +260,7 @@ def named_cells(layouts: Mapping[str, Layout], names: Sequence[str]) -> list[Cel
     chosen: dict[str, list[Array]] = {}
     for name in names:
         own = [layouts[name]] if name in layouts else []
+        # In draws that were read from a frame, each element is a variable of its own.
         own = own or [layout for n, layout in layouts.items() if name == split_element(n)[0]]
         for cells in shown_cells(own) if own else [find_cells(layouts, name)]:
             chosen.setdefault(cells.layout.name, []).append(cells.flat)
@@ -268,7 +272,7 @@ def named_cells(layouts: Mapping[str, Layout], names: Sequence[str]) -> list[Cel
 
 
 def _literal_cells(layouts: Mapping[str, Layout], family: str) -> list[Cells]:
-    """`theta[2]` means that element, though as a regular expression it would match `theta2`."""
+    """The cells that `family` names if it is an element or a slice, and not a pattern."""
     match = _SUBSCRIPTED.fullmatch(family)
     if match and family in layouts:  # the variables of a tidy frame are its elements
         return shown_cells([layouts[family]])

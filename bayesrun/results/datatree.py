@@ -7,7 +7,7 @@ import numpy as np
 
 from bayesrun.arrays import Array
 from bayesrun.inputs.dataset import Axis, Label
-from bayesrun.results.axes import axis_labels, unused_name
+from bayesrun.results.layout import axis_labels, unused_name
 
 if TYPE_CHECKING:
     from xarray import DataTree
@@ -26,10 +26,10 @@ type Groups = dict[str, Mapping[str, Labelled]]
 
 
 def build_tree(groups: Groups) -> "DataTree":
-    """Chains and draws count from 0, as in ArviZ; axes without labels from 1, as in `theta[1]`.
+    """The groups as a `DataTree`. Chains and draws count from 0, and unlabelled axes from 1.
 
-    xarray takes a variable named like a dimension for that dimension's labels, and the variable
-    is lost. So the dimension gets a suffix, and so does a variable called `chain` or `draw`.
+    xarray takes a variable named like a dimension for that dimension's labels, and the variable is
+    lost. So the dimension gets a suffix, and so does a variable called `chain` or `draw`.
     """
     import xarray
 

@@ -12,7 +12,6 @@ from bayesrun.results.display import counted
 from bayesrun.results.layout import Layout
 from bayesrun.results.mixing import MIN_DRAWS, measure_mixing
 from bayesrun.results.summary import Columns, tabulate
-from bayesrun.results.symptoms import is_apart, is_drifting, is_settled, is_slow
 
 MAX_RHAT = 1.01
 MIN_ESS = 400
@@ -22,12 +21,19 @@ CELLS_EXAMINED = 32  # of those that fail, the worst are examined for the cause
 
 type Remedy = Literal["draws", "warmup", "adapt_delta", "backend"]
 
+RARE_OVERALL = 0.01
+RARE_IN_A_CHAIN = 0.05
+MIXED_ESS = 30  # chains this good alone would, in one mode, have an R-hat near 1.03
+DRIFT_SDS = 3  # a steady trend puts the halves 3.5 of the late half's sds apart
+
 
 @dataclass(frozen=True)
 class Diagnosis:
-    """`worst_rhat` and `least_ess` are None if no cell has one, or if R-hat is infinite.
+    """The verdict on some draws, with the figures behind it.
 
-    `drifting`: dropping the first half of the draws would help. `stuck`: more draws will not.
+    `warnings` say why they have not converged, and `notes` do not bear on that. `worst_rhat` and
+    `least_ess` are None if no cell has a finite one. If the chains are `drifting`, dropping their
+    first half would help. If they are `stuck`, more draws will not.
     """
 
     converged: bool
@@ -46,7 +52,7 @@ class Diagnosis:
         return cls(**{**record, **texts})
 
     def denied(self, *warnings: str) -> "Diagnosis":
-        """With further reasons, if any are given, why the chains have not converged."""
+        """The diagnosis with more warnings, any of which means that it has not converged."""
         together = (*self.warnings, *warnings)
         return replace(self, converged=not together, warnings=together)
 
@@ -96,6 +102,7 @@ def diagnose(
 
 
 def _judged(cells: Cells, most: int | None) -> Cells:
+    """The cells that vary, or a fixed sample of them if there are more than `most`."""
     cells = cells[~np.ravel(cells.layout.constant)[cells.flat]]
     most = most or (DISCRETE_SAMPLE if cells.layout.discrete else len(cells))
     if len(cells) > most:
@@ -109,7 +116,7 @@ def _measure(block: Array, layout: Layout) -> Sequence[Array]:
     frozen = np.zeros(len(block), dtype=bool)
     mixing = np.array(measure_mixing(block))
     if layout.discrete:
-        mixing[:, is_settled(block)] = np.nan
+        mixing[:, _is_settled(block)] = np.nan
     elif block.shape[2] >= MIN_DRAWS:
         frozen = ~broken & (block == block[:, :1, :1]).all(axis=(1, 2))
     return *mixing, broken, frozen
@@ -118,14 +125,14 @@ def _measure(block: Array, layout: Layout) -> Sequence[Array]:
 def _find_causes(
     selection: Sequence[Cells], values: Mapping[str, Array | Partial], rows: Array
 ) -> tuple[Array, Array]:
-    """Of these rows of the table, those that drift, and those whose chains sit apart."""
+    """Of these rows of the table, those that drift, and those whose chains do not overlap."""
     starts = np.cumsum([0, *map(len, selection)])
     drifting, apart, slow = np.zeros((3, len(rows)), dtype=bool)
     for i, row in enumerate(rows):
         owner = int(np.searchsorted(starts, row, side="right")) - 1
         cell = selection[owner][np.array([row - starts[owner]])]
         chains = cell.read(values[cell.layout.name])[0]
-        drifting[i], apart[i], slow[i] = is_drifting(chains), is_apart(chains), is_slow(chains)
+        drifting[i], apart[i], slow[i] = _is_drifting(chains), _is_apart(chains), _is_slow(chains)
     # While anything drifts or crawls, the chains may yet meet: a parameter that is quick given a
     # slow one looks stuck, too.
     return rows[drifting], rows[apart & ~(drifting | slow).any()]
@@ -135,7 +142,7 @@ def _finite(value: Any) -> float | None:
     return float(value) if np.isfinite(value) else None
 
 
-def _listed(names: Array) -> str:
+def _first_of(names: Array) -> str:
     return f"{names[0]} (and {counted(len(names) - 1, 'other')})" if len(names) > 1 else names[0]
 
 
@@ -151,7 +158,7 @@ def _not_finite(names: Array) -> list[str]:
     if not len(names):
         return []
     return [
-        f"Some draws of {_listed(names)} are infinite or not a number. Look for a division by "
+        f"Some draws of {_first_of(names)} are infinite or not a number. Look for a division by "
         "zero, the log of a negative number, or a prior so wide that it overflows."
     ]
 
@@ -160,7 +167,7 @@ def _never_moved(names: Array, tried: Collection[Remedy]) -> list[str]:
     if not len(names):
         return []
     return [
-        f"{_listed(names)} never moved from one value, so the draws say nothing of the posterior "
+        f"{_first_of(names)} never moved from one value, so the draws say nothing of the posterior "
         "and more will not help. Try other starting values or a less extreme prior"
         + ("." if "backend" in tried else ", or the other backend.")
     ]
@@ -174,7 +181,7 @@ def _high_rhat(names: Array, rhat: Array, *, advise: bool) -> list[str]:
     value = np.ceil(rhat[high[0]] * 1000) / 1000  # never rounded down to the limit itself
     advice = " Take more draws, and look at ggs_traceplot(fit)." if advise else ""
     return [
-        f"R-hat is too high for {_listed(names[high])}: {value:.3f}, where at most {MAX_RHAT} is "
+        f"R-hat is too high for {_first_of(names[high])}: {value:.3f}, where at most {MAX_RHAT} is "
         f"safe. The chains, or their halves, disagree about the posterior.{advice}"
     ]
 
@@ -187,7 +194,7 @@ def _low_ess(table: Columns, ess: Array, tried: Collection[Remedy]) -> list[str]
     in_bulk = table["ess_bulk"][low[0]] == ess[low[0]]
     kind, harmed = ("bulk", "means") if in_bulk else ("tail", "the ends of intervals")
     return [
-        f"The {kind} effective sample size is too low for {_listed(table['Parameter'][low])}: "
+        f"The {kind} effective sample size is too low for {_first_of(table['Parameter'][low])}: "
         f"{int(ess[low[0]])}, where at least {MIN_ESS} is safe, so {harmed} are imprecise. "
         + ("To make it grow faster" if "draws" in tried else "Take more draws. If it grows slowly")
         + ", centre the predictors or tighten very vague priors."
@@ -250,3 +257,40 @@ def _deep_trees(stats: Mapping[str, Array], limit: int | None) -> list[str]:
         f"{reached.sum():,} of {reached.size:,} draws reached the maximum tree depth of {limit}. "
         "That costs time, not accuracy; centring and scaling the predictors often cures it."
     ]
+
+
+def _is_settled(block: Array) -> Array:
+    """Which discrete cells of `(cell, chain, draw)` hold one value in nearly every draw.
+
+    R-hat and ESS of such a cell measure a handful of excursions, and are noise.
+    """
+    rows = np.sort(block.reshape(len(block), -1))
+    away = (block != rows[:, rows.shape[1] // 2, None, None]).mean(axis=2)
+    return (away.mean(axis=1) <= RARE_OVERALL) & (away.max(axis=1) <= RARE_IN_A_CHAIN)
+
+
+def _is_drifting(chains: Array) -> bool:
+    """Whether the early half of `(chain, draw)` lowers the ESS, or is far from the late half."""
+    half = chains.shape[1] // 2
+    if half < 10 * MIN_DRAWS:
+        return False
+    early, late = chains[:, :half], chains[:, half:]
+    whole, alone = measure_mixing(chains[None]), measure_mixing(late[None])
+    # Half of a stationary chain is worth half as much, not more.
+    if alone.ess_bulk[0] > max(1.5 * whole.ess_bulk[0], MIXED_ESS * len(chains)):
+        return True
+    with np.errstate(all="ignore"):
+        offsets = np.median(early, axis=1) - np.median(late)
+        return bool(np.sqrt(np.mean(offsets**2)) > DRIFT_SDS * late.std())
+
+
+def _is_apart(chains: Array) -> bool:
+    """Whether two of the chains hardly overlap. A high R-hat is no proof of that."""
+    low, high = np.quantile(chains, [0.02, 0.98], axis=1)
+    return bool(low.max() > high.min())
+
+
+def _is_slow(chains: Array) -> bool:
+    """Whether some chain mixes badly even by itself, unless it hardly ever moves."""
+    each = chains[:, None]
+    return not ((measure_mixing(each).ess_bulk >= MIXED_ESS) | _is_settled(each)).all()

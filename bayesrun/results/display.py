@@ -1,17 +1,80 @@
-"""Summary tables as text and as HTML."""
+"""How results are shown: as text, as HTML in a notebook, and as CSV."""
 
+from __future__ import annotations
+
+import csv
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from html import escape
+from typing import TYPE_CHECKING, Any, NamedTuple, TextIO
 
 from bayesrun.results.summary import Columns
 
-type Rows = list[list[str]]
+if TYPE_CHECKING:
+    from pandas import DataFrame
 
-LONGEST_LABEL = 30
+type TextRows = list[list[str]]
+
+LONGEST_LABEL, MOST_FRAME_ROWS = 30, 60
 
 
-def format_rows(columns: Columns) -> Rows:
+class Display(NamedTuple):
+    """What a result shows: a heading, a table and lines under it. Any may be empty."""
+
+    heading: str = ""
+    rows: Sequence[Sequence[str]] = ()
+    remarks: Sequence[str] = ()
+
+    def text(self) -> str:
+        widths = [max(map(len, column)) for column in zip(*self.rows, strict=True)]
+        lines = [
+            "  ".join([name.ljust(widths[0]), *map(str.rjust, numbers, widths[1:])]).rstrip()
+            for name, *numbers in self.rows
+        ]
+        return "\n".join(filter(None, [self.heading, *lines, *self.remarks]))
+
+    def html(self) -> str:
+        def row(cells: Sequence[str], tag: str) -> str:
+            name, *rest = map(escape, cells)
+            return f"<tr><th>{name}</th>{''.join(f'<{tag}>{text}</{tag}>' for text in rest)}</tr>"
+
+        parts = [f"<p><strong>{escape(self.heading)}</strong></p>"] if self.heading else []
+        if self.rows:
+            head, body = row(self.rows[0], "th"), "".join(row(r, "td") for r in self.rows[1:])
+            parts.append(f"<table><thead>{head}</thead><tbody>{body}</tbody></table>")
+        parts += [f"<p>{escape(remark)}</p>" for remark in self.remarks]
+        # The classes stop a notebook from reading dollar signs as mathematics.
+        return f'<div class="tex2jax_ignore mathjax_ignore">{"".join(parts)}</div>'
+
+
+class Displayed:
+    """A result that prints as text, and shows in a notebook as HTML, from its `_display`."""
+
+    def _display(self) -> Display:
+        raise NotImplementedError
+
+    def __repr__(self) -> str:
+        return self._display().text()
+
+    def _repr_html_(self) -> str:
+        return self._display().html()
+
+
+def frame_rows(frame: DataFrame, places: int) -> TextRows:
+    """A frame as a header and rows of text, with its index first. A long one is cut short."""
+    table = frame.head(MOST_FRAME_ROWS).reset_index()
+    rows = [
+        [f"{cell:z.{places}f}" if isinstance(cell, float) else str(cell) for cell in row]
+        for row in (table.columns, *table.itertuples(index=False))
+    ]
+    return rows + [["..."] * len(rows[0])] * (len(frame) > MOST_FRAME_ROWS)
+
+
+def warning_lines(warnings: Iterable[str]) -> list[str]:
+    return [f"Warning: {warning}" for warning in warnings]
+
+
+def format_rows(columns: Columns) -> TextRows:
     """The header, then a row of text per parameter. A `label` goes beside its name."""
     numeric = [name for name in columns if name not in ("Parameter", "label")]
     rows = [["", *numeric]]
@@ -44,34 +107,17 @@ def _format(column: str, value: float, sd: float) -> str:
     return f"{value:.0f}" if 10**digits <= abs(value) < 1e9 else f"{value:.{digits}g}"
 
 
-def as_text(heading: str, rows: Rows, remarks: Sequence[str]) -> str:
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    lines = [
-        "  ".join([name.ljust(widths[0]), *map(str.rjust, numbers, widths[1:])]).rstrip()
-        for name, *numbers in rows
-    ]
-    return "\n".join([heading, *lines, *remarks])
+def write_csv(file: TextIO, rows: Iterable[Iterable[Any]]) -> None:
+    """Write rows with NaN left blank, and a quote before text that a spreadsheet would run."""
 
+    def cell(value: Any) -> Any:
+        if isinstance(value, str) and value.lstrip().startswith(("=", "+", "-", "@")):
+            return f"'{value}"
+        return None if value != value else value
 
-def as_html(heading: str, rows: Rows, remarks: Sequence[str]) -> str:
-    header, *body = [[escape(text) for text in row] for row in rows]
-    head = "".join(f"<th>{text}</th>" for text in header)
-    lines = "".join(
-        f"<tr><th>{name}</th>{''.join(f'<td>{text}</td>' for text in numbers)}</tr>"
-        for name, *numbers in body
-    )
-    # The classes stop a notebook from reading dollar signs as mathematics.
-    return (
-        f'<div class="tex2jax_ignore mathjax_ignore"><p><strong>{escape(heading)}</strong></p>'
-        f"<table><thead><tr>{head}</tr></thead><tbody>{lines}</tbody></table>"
-        f"{''.join(f'<p>{escape(remark)}</p>' for remark in remarks)}</div>"
-    )
-
-
-def spreadsheet_text(text: str) -> str:
-    """A quote in front stops a spreadsheet from running the text as a formula."""
-    return f"'{text}" if text.lstrip().startswith(("=", "+", "-", "@")) else text
+    csv.writer(file, lineterminator="\n").writerows(map(cell, row) for row in rows)
 
 
 def counted(number: int, noun: str) -> str:
+    """`counted(3, "draw")` is "3 draws"."""
     return f"{number:,} {noun}{'' if number == 1 else 's'}"

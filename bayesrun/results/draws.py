@@ -1,6 +1,6 @@
 """Draws of named variables: the base of fits, prior draws, predictions and approximations."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from itertools import count, takewhile
 from os import PathLike
 from pathlib import Path
@@ -10,9 +10,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from bayesrun.arrays import Array
+from bayesrun.atomic import writing
 from bayesrun.errors import DataError
 from bayesrun.results import display
-from bayesrun.results.axes import plain_axes
 from bayesrun.results.cells import (
     Cells,
     Family,
@@ -27,8 +27,8 @@ from bayesrun.results.cells import (
     variable_of,
 )
 from bayesrun.results.datatree import Groups, Labelled, build_tree
-from bayesrun.results.layout import Layout
-from bayesrun.results.summary import Columns, Fetch, hdi_columns, rope_columns, summary_columns
+from bayesrun.results.layout import Layout, plain_axes
+from bayesrun.results.summary import Columns, hdi_columns, rope_columns, summary_columns
 
 if TYPE_CHECKING:
     from pandas import DataFrame
@@ -37,12 +37,12 @@ if TYPE_CHECKING:
 ROWS_DISPLAYED = 20
 
 
-class Draws:
-    """`fetch(name)` gives `(chain, draw, *shape)` for any name in `layouts`, and is called once.
+class Draws(display.Displayed):
+    """Draws of named variables, with their summaries, frames and exports.
 
     Frames and plots hold the variables, slices and elements in `shown`, unless `family` asks for
-    others: it is a regular expression, a slice such as "b[,1]", or a list of exact names.
-    A subclass may override `arviz_group`, `_arviz_groups`, `_heading` and `_remarks`.
+    others. `fetch(name)` gives `(chain, draw, *shape)` for any name in `layouts`. It is called only
+    when the variable is first needed.
     """
 
     arviz_group = "posterior"
@@ -52,23 +52,23 @@ class Draws:
         self,
         layouts: Mapping[str, Layout],
         shown: Sequence[str],
-        fetch: Fetch,
+        fetch: Callable[[str], Array],
         chains: int,
         draws: int,
     ) -> None:
         self.layouts = layouts
         self.shown = tuple(dict.fromkeys(n if n in layouts else variable_of(n) for n in shown))
-        self._parts = [
-            name for name in shown if name not in layouts and variable_of(name) not in shown
-        ]
-        self.chains = chains
-        self.draws = draws
-        self._fetch = fetch
+        self._slices = [n for n in shown if n not in layouts and variable_of(n) not in shown]
+        self.chains, self.draws, self._fetch = chains, draws, fetch
         self._fetched: dict[str, Array] = {}
 
     @classmethod
     def from_arrays(cls, arrays: Mapping[str, ArrayLike]) -> Self:
-        """From plain `(chain, draw, ...)` arrays. One that holds only whole numbers is discrete."""
+        """Draws from plain `(chain, draw, ...)` arrays. One of whole numbers counts as discrete.
+
+        Example:
+            Draws.from_arrays({"mu": np.zeros((4, 1000))})
+        """
         values = {name: _checked_draws(name, array) for name, array in arrays.items()}
         sizes = {name: array.shape[:2] for name, array in values.items()}
         if len(set(sizes.values())) != 1:
@@ -85,8 +85,8 @@ class Draws:
 
         Subscripts count from 1, or are labels: `fit["b"]`, `fit["b[,1]"]`, `fit["a[Drug]"]`.
         """
-        if name not in self.layouts:
-            layout, index = find_part(self.layouts, str(name))
+        if (name := str(name)) not in self.layouts:
+            layout, index = find_part(self.layouts, name)
             return self[layout.name][:, :, *index]
         if name not in self._fetched:
             self._fetched[name] = self._fetch(name)
@@ -95,7 +95,7 @@ class Draws:
         return view
 
     def shown_draws(self, name: str) -> Array | Partial:
-        """Draws that cover the variable's shown cells, which a subclass may find more cheaply."""
+        """Draws of at least a variable's shown cells. A fit computes no others if it need not."""
         return self[name]
 
     def __contains__(self, name: object) -> bool:
@@ -112,7 +112,7 @@ class Draws:
         names = [
             part
             for name in self.shown
-            for part in [each for each in self._parts if variable_of(each) == name] or [name]
+            for part in [each for each in self._slices if variable_of(each) == name] or [name]
         ]
         return select(self.layouts, names, family)
 
@@ -122,10 +122,11 @@ class Draws:
         return np.concatenate([np.empty((0, self.chains, self.draws)), *parts])
 
     def tidy(self, family: Family = None, *, indices: bool = False) -> "DataFrame":
-        """Columns `Iteration, Chain, Parameter, value`, as from ggmcmc's `ggs`.
+        """The draws in long form, with columns `Iteration, Chain, Parameter, value`.
 
-        `family` is as in `summary`. `indices=True` adds `Variable` and one column of labels per
-        dimension.
+        Args:
+            family: Which elements, as in `summary`.
+            indices: Add `Variable`, and a column of labels for each dimension.
 
         Example:
             fit.tidy("theta", indices=True).groupby("subject")["value"].mean()
@@ -140,9 +141,10 @@ class Draws:
         return frame
 
     def wide(self, family: Family = None) -> "DataFrame":
-        """One row per draw, indexed by `Chain` and `Iteration`, and one column per element.
+        """A row for each draw, indexed by `Chain` and `Iteration`, and a column per element.
 
-        `family` is as in `summary`.
+        Args:
+            family: Which elements, as in `summary`.
 
         Example:
             fit.wide(["alpha", "beta"]).corr()
@@ -163,10 +165,10 @@ class Draws:
         """A row for each element: `mean, sd, lower, upper, mcse, ess_bulk, ess_tail, rhat, median`.
 
         Args:
-            family: a regular expression, a slice such as "b[,1]", or a list of exact names.
-            prob: the share of the draws between `lower` and `upper`.
+            family: A regular expression, a slice such as "b[,1]", or a list of exact names.
+            prob: The share of the draws between `lower` and `upper`.
             interval: "hdi" for the shortest such interval, or "eti" for equal tails.
-            indices: whether to put `Variable` and one column of labels per dimension first.
+            indices: Put `Variable`, and a column of labels for each dimension, first.
 
         Example:
             fit.summary("alpha|beta", prob=0.89)
@@ -183,9 +185,11 @@ class Draws:
         return self._summarise(self.select(family), prob, interval)
 
     def hdi(self, family: Family = None, prob: float = 0.95) -> "DataFrame":
-        """`lower` and `upper` of the shortest interval that holds `prob` of the draws.
+        """Each element's highest density interval, as the columns `lower` and `upper`.
 
-        `family` is as in `summary`.
+        Args:
+            family: Which elements, as in `summary`.
+            prob: The share of the draws that the interval holds.
 
         Example:
             fit.hdi("theta", prob=0.9)
@@ -195,11 +199,16 @@ class Draws:
     def rope(
         self, low: float, high: float, family: Family = None, prob: float = 0.95
     ) -> "DataFrame":
-        """Each HDI against a region of practical equivalence, from `low` to `high`.
+        """Each element's HDI against a region of practical equivalence.
 
         `below`, `inside` and `above` are shares of all draws. `decision` is "accept" if the HDI
         lies inside the region, "reject" if it lies outside, and otherwise "undecided".
-        `family` is as in `summary`, and `prob` is the mass of the HDI.
+
+        Args:
+            low: The lower end of the region.
+            high: Its upper end.
+            family: Which elements, as in `summary`.
+            prob: The share of the draws that the HDI holds.
 
         Example:
             fit.rope(0.45, 0.55, "theta")
@@ -215,33 +224,20 @@ class Draws:
         return build_tree(self._arviz_groups())
 
     def to_coda(self, folder: str | PathLike[str], family: Family = None) -> Path:
-        """Writes `CODAindex.txt` and `CODAchain1.txt`, ... in a folder, and returns the index.
+        """Write `CODAindex.txt` and `CODAchain1.txt`, ..., and return the path of the index.
 
-        They replace any set that is there. R reads them by `coda::read.openbugs("folder/")`.
+        R reads them with `coda::read.openbugs("folder/")`.
+
+        Args:
+            folder: Where to write. Any CODA files there are replaced.
+            family: Which elements, as in `summary`.
 
         Example:
             br.read_coda(fit.to_coda("coda")).summary()
         """
         folder, selection = Path(folder).expanduser(), self.select(family)
-        folder.mkdir(parents=True, exist_ok=True)
-        values, names, size = self.read(selection), names_of(selection), self.draws
-        for chain in range(self.chains):
-            with (folder / f"CODAchain{chain + 1}.txt").open("w") as file:
-                for run in values[:, chain]:
-                    text = "".join(f"{at} {x!r}\n" for at, x in enumerate(run.tolist(), 1))
-                    file.write(text.replace("nan", "NA").replace("inf", "Inf"))
-        stale = (folder / f"CODAchain{chain}.txt" for chain in count(self.chains + 1))
-        for path in takewhile(Path.exists, stale):
-            path.unlink()
-        rows = (f"{name} {at * size + 1} {(at + 1) * size}\n" for at, name in enumerate(names))
-        (folder / "CODAindex.txt").write_text("".join(rows), encoding="utf-8")
-        return folder / "CODAindex.txt"
-
-    def __repr__(self) -> str:
-        return display.as_text(*self._abridged())
-
-    def _repr_html_(self) -> str:
-        return display.as_html(*self._abridged())
+        with writing(folder):
+            return _write_coda(folder, self.read(selection), names_of(selection))
 
     def _summarise(
         self, selection: Sequence[Cells], prob: float = 0.95, interval: str = "hdi"
@@ -252,28 +248,50 @@ class Draws:
         own = {name: Labelled(self[name], self.layouts[name].axes) for name in self.shown}
         return {self.arviz_group: own}
 
-    def _heading(self) -> str:
+    @property
+    def heading(self) -> str:
+        """The first line of the printed draws, which says what they are."""
         chains, draws = display.counted(self.chains, "chain"), display.counted(self.draws, "draw")
         return f"{type(self).__name__}: {chains} of {draws}"
 
-    def _remarks(self) -> list[str]:
-        """Lines to display under the table."""
+    @property
+    def notes(self) -> list[str]:
+        """Things to know about these draws, which are printed under their table."""
         return []
 
-    def _abridged(self) -> tuple[str, display.Rows, list[str]]:
+    def _remarks(self) -> list[str]:
+        return self.notes
+
+    def _display(self) -> display.Display:
         selection = self.select()
         displayed = _fair_share(selection, ROWS_DISPLAYED)
         left_out = count_cells(selection) - count_cells(displayed)
         more = [f"... and {left_out:,} more; .summary() has them all."] if left_out else []
         rows = display.format_rows(self._summarise(displayed) | label_column(displayed))
-        return self._heading(), rows, [*more, *self._remarks()]
+        return display.Display(self.heading, rows, [*more, *self._remarks()])
 
 
 def _fair_share(selection: Sequence[Cells], rows: int) -> list[Cells]:
-    """The first elements of every variable, so that a long one does not crowd out the rest."""
+    """The first few elements of each variable, so that a long one does not crowd out the rest."""
     fitting = (n for n in range(rows, 0, -1) if sum(min(n, len(c)) for c in selection) <= rows)
     each = next(fitting, 1)
     return slice_cells([cells[:each] for cells in selection], 0, rows)
+
+
+def _write_coda(folder: Path, values: Array, names: Sequence[str]) -> Path:
+    _, chains, draws = values.shape
+    folder.mkdir(parents=True, exist_ok=True)
+    for chain in range(chains):
+        with (folder / f"CODAchain{chain + 1}.txt").open("w") as file:
+            for run in values[:, chain]:
+                text = "".join(f"{at} {x!r}\n" for at, x in enumerate(run.tolist(), 1))
+                file.write(text.replace("nan", "NA").replace("inf", "Inf"))
+    stale = (folder / f"CODAchain{chain}.txt" for chain in count(chains + 1))
+    for path in takewhile(Path.exists, stale):
+        path.unlink()
+    rows = (f"{name} {at * draws + 1} {(at + 1) * draws}\n" for at, name in enumerate(names))
+    (folder / "CODAindex.txt").write_text("".join(rows), encoding="utf-8")
+    return folder / "CODAindex.txt"
 
 
 def _table(columns: Columns) -> "DataFrame":

@@ -6,8 +6,8 @@ import numpy as np
 import pandas as pd
 
 from bayesrun.arrays import Array
-from bayesrun.results.axes import axis_labels, unused_name
 from bayesrun.results.cells import Cells, count_cells
+from bayesrun.results.layout import axis_labels, unused_name
 
 TIDY_COLUMNS = ("Iteration", "Chain", "Parameter", "value")
 

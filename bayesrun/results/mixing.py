@@ -5,12 +5,13 @@ tests hold the results equal to ArviZ's. Unlike ArviZ, one chain has an R-hat, f
 """
 
 import hashlib
+from functools import lru_cache
+from statistics import NormalDist
 from typing import NamedTuple
 
 import numpy as np
 
 from bayesrun.arrays import Array
-from bayesrun.results.ranks import normal_scores, sort_rows
 
 MIN_DRAWS = 4
 TAILS = (0.05, 0.95)
@@ -27,7 +28,7 @@ class Mixing(NamedTuple):
 
 
 def measure_mixing(block: Array) -> Mixing:
-    """Results are remembered by the draws' digest, as a summary repeats the verdict's work."""
+    """R-hat and both ESS. They are cached, since a summary repeats the verdict's work."""
     key = block.shape, hashlib.sha256(np.ascontiguousarray(block, float).data).digest()
     if (found := _remembered.get(key)) is None:
         if len(_remembered) >= _MOST_REMEMBERED:
@@ -46,19 +47,20 @@ def _measure_usable(block: Array) -> Array:
 
 
 def measurable(block: Array) -> Array:
+    """Which cells have finite draws that vary, and enough of them."""
     low, high = block.min(axis=(1, 2)), block.max(axis=(1, 2))
     return np.isfinite(low) & np.isfinite(high) & (low < high) & (block.shape[2] >= MIN_DRAWS)
 
 
 def _measure(block: Array) -> tuple[Array, Array, Array]:
     halves = split_chains(block)
-    ordered, origin = sort_rows(halves.reshape(len(block), -1))
-    scores = normal_scores(ordered, origin).reshape(halves.shape)
+    ordered, origin = _sort_rows(halves.reshape(len(block), -1))
+    scores = _normal_scores(ordered, origin).reshape(halves.shape)
 
     middle = ordered.shape[1] // 2
     median = ordered[:, middle - 1 : middle + 1].mean(axis=1, keepdims=True)
-    distances, via = sort_rows(np.abs(ordered - median), in_runs=True)
-    folded = normal_scores(distances, origin.take(via)).reshape(halves.shape)
+    distances, via = _sort_rows(np.abs(ordered - median), in_runs=True)
+    folded = _normal_scores(distances, origin.take(via)).reshape(halves.shape)
 
     if halves.size < block.size:  # splitting dropped each chain's middle draw
         ordered = np.sort(block.reshape(len(block), -1))
@@ -77,6 +79,7 @@ def _quantile(ordered: Array, probability: float) -> Array:
 
 
 def split_chains(block: Array) -> Array:
+    """Each chain's halves as two chains. An odd chain loses its middle draw."""
     cells, chains, draws = block.shape
     half = draws // 2
     if draws % 2:
@@ -130,3 +133,47 @@ def _autocorrelation_time(correlation: Array) -> Array:
     at_end = np.arange(len(end)), end
     last = np.where(pairs[at_end] >= 0, even[at_end], np.maximum(even[at_end], 0))
     return 2 * total - 1 + last
+
+
+def tie_spans(ordered: Array) -> tuple[Array, Array]:
+    """For each entry of sorted rows, the first and the last position that holds its value."""
+    size = ordered.shape[-1]
+    starts = np.ones(ordered.shape, dtype=bool)
+    starts[:, 1:] = ordered[:, 1:] != ordered[:, :-1]
+    positions = np.flatnonzero(starts)
+    lengths = np.diff(positions, append=starts.size)
+    first = positions % size
+    return (
+        np.repeat(first, lengths).reshape(ordered.shape),
+        np.repeat(first + lengths - 1, lengths).reshape(ordered.shape),
+    )
+
+
+def _sort_rows(rows: Array, *, in_runs: bool = False) -> tuple[Array, Array]:
+    """Each row sorted, and where each entry came from in the flattened input.
+
+    `in_runs` says that a row is a few monotone runs, which a merge sorts in linear time.
+    """
+    origin = np.argsort(rows, axis=-1, stable=in_runs)
+    origin += np.arange(0, rows.size, rows.shape[-1])[:, None]
+    return rows.take(origin), origin
+
+
+def _normal_scores(ordered: Array, origin: Array) -> Array:
+    """The normal quantile of each entry's rank, put back at its `origin`. Ties share a rank."""
+    table = _scores_of_half_ranks(ordered.shape[-1])
+    tied = (ordered[:, 1:] == ordered[:, :-1]).any(axis=-1)
+    scores = np.empty(ordered.size)
+    scores[origin] = table[::2]
+    if tied.any():
+        first, last = tie_spans(ordered[tied])
+        scores[origin[tied]] = table[first + last]
+    return scores.reshape(ordered.shape)
+
+
+@lru_cache(maxsize=4)
+def _scores_of_half_ranks(size: int) -> Array:
+    """Blom's scores of ranks 1, 1.5, ... `size`. Importing SciPy would cost more than this."""
+    below_middle = (1 + np.arange(size - 1) / 2 - 3 / 8) / (size + 1 / 4)
+    lower = np.fromiter(map(NormalDist().inv_cdf, below_middle.tolist()), float)
+    return np.concatenate([lower, [0.0], -lower[::-1]])

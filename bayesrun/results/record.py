@@ -16,9 +16,10 @@ type Point = Mapping[str, Array]  # one chain's values of what the engine sample
 
 @dataclass(frozen=True, eq=False)
 class Segment:
-    """A stretch of draws. `parameters` gives (chains * draws, cells) for each of `names`.
+    """The draws of one run or one extension of a fit.
 
-    Every other variable follows from these. `judged` lays out the cells that diagnostics cover.
+    `parameters(name)` gives (chains * draws, cells) for each of `names`, and every other variable
+    follows from those. `judged` lays out the cells that diagnostics cover.
     """
 
     chains: int

@@ -1,4 +1,4 @@
-"""The numbers of summary tables, as plain columns, without pandas."""
+"""Means, intervals and the other numbers of summary tables, as plain columns without pandas."""
 
 from collections.abc import Callable, Sequence
 from numbers import Real
@@ -7,20 +7,25 @@ import numpy as np
 
 from bayesrun.arrays import Array
 from bayesrun.errors import ModelError
+from bayesrun.options import check_choice, check_share
 from bayesrun.results.cells import Cells, Partial, names_of
-from bayesrun.results.intervals import credible_interval
 from bayesrun.results.layout import Layout
-from bayesrun.results.mixing import effective_size, measurable, measure_mixing, split_chains
+from bayesrun.results.mixing import (
+    effective_size,
+    measurable,
+    measure_mixing,
+    split_chains,
+    tie_spans,
+)
 
 type Columns = dict[str, Array]
-type Fetch = Callable[[str], Array]
-type Source = Callable[[str], Array | Partial]
+type Fetch = Callable[[str], Array | Partial]  # a variable's name to its draws
 
 SUMMARY_COLUMNS = ("mean", "sd", "lower", "upper", "mcse", "ess_bulk", "ess_tail", "rhat", "median")
 
 
 def summary_columns(
-    selection: Sequence[Cells], fetch: Source, prob: float = 0.95, interval: str = "hdi"
+    selection: Sequence[Cells], fetch: Fetch, prob: float = 0.95, interval: str = "hdi"
 ) -> Columns:
     """`Parameter`, then `SUMMARY_COLUMNS`. What is undefined is NaN."""
 
@@ -35,7 +40,7 @@ def summary_columns(
     return tabulate(selection, fetch, SUMMARY_COLUMNS, measure)
 
 
-def hdi_columns(selection: Sequence[Cells], fetch: Source, prob: float) -> Columns:
+def hdi_columns(selection: Sequence[Cells], fetch: Fetch, prob: float) -> Columns:
     def measure(block: Array, _: Layout) -> Sequence[Array]:
         return list(credible_interval(_pooled(block), prob))
 
@@ -43,7 +48,7 @@ def hdi_columns(selection: Sequence[Cells], fetch: Source, prob: float) -> Colum
 
 
 def rope_columns(
-    selection: Sequence[Cells], fetch: Source, low: float, high: float, prob: float
+    selection: Sequence[Cells], fetch: Fetch, low: float, high: float, prob: float
 ) -> Columns:
     """The HDI, the shares of draws below, inside and above the region, and Kruschke's decision."""
     if not (isinstance(low, Real) and isinstance(high, Real) and low <= high):
@@ -66,7 +71,7 @@ def rope_columns(
 
 def tabulate(
     selection: Sequence[Cells],
-    fetch: Source,
+    fetch: Fetch,
     columns: Sequence[str],
     measure: Callable[[Array, Layout], Sequence[Array]],
 ) -> Columns:
@@ -101,3 +106,42 @@ def _moments(block: Array) -> tuple[Array, Array, Array]:
         if usable.any():
             mcse[usable] = sd[usable] / np.sqrt(effective_size(split_chains(scaled[usable])))
     return unit * mean, sd, mcse
+
+
+def credible_interval(
+    rows: Array, prob: float, interval: str = "hdi", *, discrete: bool = False
+) -> Array:
+    """The lower and the upper ends, as two rows, for each row of `(cell, draw)`.
+
+    A cell with a NaN draw has NaN ends. If `discrete`, the ends are values that were drawn.
+    """
+    check_share("prob", prob)
+    check_choice("interval", interval, ("hdi", "eti"))
+    with np.errstate(all="ignore"):
+        if interval == "hdi":
+            return _shortest(np.sort(rows), prob)
+        tails = [(1 - prob) / 2, (1 + prob) / 2]
+        return np.quantile(rows, tails, axis=1, method="inverted_cdf" if discrete else "linear")
+
+
+def _shortest(ordered: Array, prob: float) -> Array:
+    size = ordered.shape[1]
+    span = int(prob * size)
+    starts, stops = ordered[:, : size - span], ordered[:, span:]
+    widths = np.where(starts == stops, 0, stops - starts)
+    least = widths.min(axis=1, keepdims=True)
+    shortest = widths == least
+    best = shortest.argmax(axis=1)
+    # Discrete draws give many intervals of one width: take the one that holds the most.
+    tied = shortest.sum(axis=1) > 1
+    if tied.any():
+        first, last = tie_spans(ordered[tied])
+        held = last[:, span:] - first[:, : size - span]
+        best[tied] = np.where(shortest[tied], held, -1).argmax(axis=1)
+    chosen = np.arange(len(best)), best
+    return np.where(np.isfinite(least[:, 0]), [starts[chosen], stops[chosen]], np.nan)
+
+
+def share_reaching(draws: Array, value: Array | float) -> float:
+    """The share of draws that are at least the value, allowing for rounding: a Bayesian p-value."""
+    return float(np.mean((draws >= value) | np.isclose(draws, value, rtol=1e-12, atol=0)))

@@ -7,11 +7,12 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
-from scipy import stats
+from scipy import signal, stats
 from scipy.special import logsumexp
 
 import bayesrun as br
 from bayesrun.checks.criteria.likelihood import pointwise
+from bayesrun.checks.criteria.psis import leave_out
 
 pytestmark = pytest.mark.filterwarnings("ignore::bayesrun.ConvergenceWarning")
 RNG = np.random.default_rng(3)
@@ -156,7 +157,7 @@ def test_states_that_the_data_imply_are_not_given_away(run):
     assert list(run(OCCUPANCY, {"y": y, "z": known}, draws=50).log_likelihood()) == ["z", "y"]
 
 
-@pytest.mark.parametrize("gap", [0.2, 6])
+@pytest.mark.parametrize("gap", [0.2, 0.8, 6, 12])
 def test_an_effect_beside_a_class(run, gap):
     model = """w ~ dbeta(2, 2)
       for (j in 1:J) { z[j] ~ dbern(w)  a[j] ~ dnorm(0, 1 / 25)
@@ -165,12 +166,50 @@ def test_an_effect_beside_a_class(run, gap):
     fit = run(model, {"y": y, "gap": gap}, draws=100)
     each = stats.norm.pdf(y[:, None, None], [[[[0]]], [[[gap]]]], np.sqrt(25 + 1 / 25))
     found = pointwise(fit.problem, fit, "j")
-    if gap < 1:
-        assert_allclose(
-            found.values, np.log((1 - fit["w"]) * each[0] + fit["w"] * each[1]), atol=1e-3
-        )
-    else:
-        assert "a could not be summed or integrated out" in found.warnings[0]
+    exact = np.log((1 - fit["w"]) * each[0] + fit["w"] * each[1])
+    assert_allclose(found.values, exact, atol=5e-3)
+    assert "a, z integrated out" in found.notes[0]
+
+
+def test_an_outlier_gives_an_effect_two_peaks(run):
+    """One is where the prior wants it, and a narrow one is at the observation."""
+    model = "m ~ dnorm(0, 25)  for (j in 1:J) { a[j] ~ dnorm(m, 1)  y[j] ~ dt(a[j], 400, 3) }"
+    y, a = np.array([0.5, 5, 5.5, -6]), np.arange(-9, 9, 0.005)[:, None, None, None]
+    fit = run(model, {"y": y}, draws=25)
+    each = stats.norm.pdf(a, fit["m"]) * stats.t.pdf(y[:, None, None], 3, a, 0.05)
+    assert_allclose(pointwise(fit.problem, fit, "j").values, np.log(each.sum(0) * 0.005), atol=0.03)
+
+
+def test_two_effects_beside_a_class(run):
+    model = """w ~ dbeta(2, 2)
+      for (j in 1:2) { z[j] ~ dbern(w)  a[j] ~ dnorm(0, 1 / 25)  b[j] ~ dnorm(0, 1)
+                       for (t in 1:3) { y[j, t] ~ dnorm(a[j] + b[j] * t + 6 * z[j], 100) } }"""
+    y, t = np.array([[3, 3.5, 4], [6, 5, 4]]), np.arange(1, 4)
+    fit, law = run(model, {"y": y}, draws=25), 25 + np.outer(t, t) + np.eye(3) / 100
+    low, high = (stats.multivariate_normal(cov=law).pdf(y - gap)[:, None, None] for gap in (0, 6))
+    exact = np.log((1 - fit["w"]) * low + fit["w"] * high)
+    assert_allclose(pointwise(fit.problem, fit, "j").values, exact, atol=5e-3)
+
+
+def test_smoothed_weights_are_those_of_arviz():
+    from arviz_stats.base import array_stats
+
+    rng = np.random.default_rng(1)
+    moves = rng.normal(size=(12, 2, 500))
+    moves[6:] = signal.lfilter([0.6], [1, -0.8], moves[6:])
+    logs = -((moves * np.linspace(0.1, 1.3, 12)[:, None, None] + 1) ** 2) / 2
+    for own, elpd, _, shape in zip(logs, *leave_out(logs), strict=True):
+        efficiency = array_stats.ess(np.exp(own), method="mean", relative=True)
+        weights, wanted = array_stats.psislw(own.ravel(), r_eff=efficiency)
+        assert (elpd, shape) == pytest.approx((logsumexp(weights + own.ravel()), float(wanted)))
+
+
+def test_a_tail_that_cannot_be_fitted_is_flagged_only_if_a_draw_dominates():
+    moves = np.random.default_rng(1).normal(size=(2, 500))
+    logs = np.array([0 * moves, -1.0 * (moves > 0), -1e4 * moves**2])
+    elpd, _, shape = leave_out(logs)
+    assert_allclose(elpd, np.log(1000) - logsumexp(-logs, axis=(1, 2)), atol=1e-12)
+    assert_allclose(shape, [np.nan, np.nan, np.inf])
 
 
 def test_an_n_mixture(run):

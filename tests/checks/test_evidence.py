@@ -6,7 +6,7 @@ from scipy import integrate, stats
 from scipy.special import betaln, gammaln, logsumexp, multigammaln
 
 import bayesrun as br
-from bayesrun.checks.evidence.point_density import log_ordinate
+from bayesrun.checks.evidence.point_density import log_density_at_point
 
 Y = np.array([0.3, -1.2, 0.8, 2.1, 0.1, 1.4])
 COIN = {"k": 7, "N": 24}
@@ -266,7 +266,7 @@ def test_savage_dickey_at_a_kink_and_at_an_impossible_value(run):
 )
 def test_a_smoothed_density_is_right_where_it_bends_sharply(law, value):
     draws = law.rvs((4, 10_000), random_state=1)
-    height, error = log_ordinate(draws, value, -np.inf, np.inf)
+    height, error = log_density_at_point(draws, value, -np.inf, np.inf)
     assert error < 0.08
     assert height == pytest.approx(law.logpdf(value), abs=3 * error)
 

@@ -415,3 +415,41 @@ def test_groups_with_predictors(run):
     assert_standard_normal(new["mu"][..., :2] - fit["c"][..., None] * [10, 5])
     assert_array_equal(new["mu"][..., 2], fit["a"][..., 0])
     assert list(new.frame("mu")["w"]) == [13, 8, 1]
+
+
+@pytest.mark.parametrize(
+    ("law", "mean"),
+    [
+        (br.Weibull(0.4, scale=2), 2 * 3.323351),
+        (br.Poisson(0.001).truncated(0, 5), 0.001),
+        (br.Poisson(5000).truncated(4000, 6000), 5000),
+        (br.ZeroInflated(br.Poisson(3), p=0.2), 2.4),
+        (br.Hurdle(br.Poisson(1), p=0.5), 0.5 / (1 - np.exp(-1))),
+        (br.Hurdle(br.LogNormal(0, sd=2), p=0.5), np.exp(2) / 2),
+    ],
+)
+def test_the_expected_outcome_is_exact_without_a_formula(law, mean):
+    class Plain(br.Model):
+        y = law.observed()
+
+    assert Plain().prior(draws=3, seed=1).predict().expected() == pytest.approx(mean, rel=1e-4)
+
+
+def test_a_draw_derived_from_a_prediction_follows_its_seed():
+    prior = br.Model.from_jags("model { m ~ dnorm(0, 1)  y ~ dnorm(m, 1) }").prior(draws=5, seed=1)
+    first, second = (prior.predict(seed=n).derive(z="~ dnorm(0, 1)")["z"] for n in (1, 2))
+    assert (first != second).all()
+
+
+@pytest.mark.parametrize("mean", ["inprod(X[i, ], b[])", "X[i, ] %*% b", "sum(X[i, ] * b)"])
+def test_new_data_cannot_drop_a_coefficient(mean):
+    rows = f"for (i in 1:N) {{ y[i] ~ dnorm({mean}, 1) }}"
+    model = br.Model.from_jags(f"model {{ for (k in 1:K) {{ b[k] ~ dnorm(0, 1) }} {rows} }}")
+    X = pd.DataFrame({"age": [1.0, 2, 3], "weight": [0.0, 1, 0]})
+    quap = model.quap({"X": X, "y": [1, 2, 3], "K": 2}, draws=10)
+    for fewer in (X[["weight"]], X[["weight"]].to_numpy()):
+        with pytest.raises(br.DataError, match="only 1 of the 2 that b was fitted for"):
+            quap.predict({"X": fewer})
+    assert quap.predict({"X": X[["weight", "age"]]}).expected() == pytest.approx(
+        quap["b"] @ X.T.values
+    )

@@ -131,3 +131,15 @@ def test_prior_draws_are_summarised_and_written(run, tmp_path):
     assert status == 0
     assert json.loads(out)["parameters"]["k"]["mean"] == pytest.approx(12, abs=4 * 7.3 / 4000**0.5)
     assert len((tmp_path / "draws.csv").read_text().splitlines()) == 4001
+
+
+def test_a_refused_score_does_not_cost_the_summary(run, tmp_path):
+    (model := tmp_path / "flat.jags").write_text("model { m ~ dflat()  y ~ dnorm(m, 1) }")
+    status, out, err = run("fit", model, "--set", "y=1", "--backend", "jags", "--evidence", "--dic")
+    assert status == 2 and "improper" in err
+    assert "ess_bulk" in out and "dic: " in out
+
+
+def test_the_prior_reports_the_seed_that_repeats_it(run):
+    first = json.loads(run("prior", *COIN, "--format", "json")[1])
+    assert json.loads(run("prior", *COIN, "--format", "json", "--seed", first["seed"])[1]) == first

@@ -7,7 +7,7 @@ from scipy.signal import lfilter
 import bayesrun as br
 from bayesrun.cli.main import main
 from bayesrun.compare.agreement import SCORES, limit_for, scores_of
-from bayesrun.compare.comparison import BackendComparison
+from bayesrun.compare.backends import BackendComparison
 from benchmarks import verdicts
 
 COIN = ["models/coin.jags", "--data", "data/coin.json", "--seed", "1"]

@@ -7,7 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import bayesrun as br
-from bayesrun.plots.graphical.placement import HEIGHT
+from bayesrun.plots.diagram.arrangement import HEIGHT
 
 QUIZ = """model {
   alpha ~ dunif(0, 1)

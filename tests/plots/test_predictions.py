@@ -126,3 +126,26 @@ def test_overlaid_histograms_of_a_count_stand_side_by_side():
     both = {"prior": model.prior({"y": 2}, seed=1), "posterior": model.fit({"y": 2}, seed=1)}
     bars = drawn(br.ggs_histogram(both, family="k")).sort_values("left")
     assert (bars["left"].to_numpy()[1:] >= bars["right"].to_numpy()[:-1] - 1e-9).all()
+
+
+@pytest.mark.parametrize(
+    ("at", "message"), [({"g": "c"}, "Choose from a, b"), ({"x": 1}, "varies it"), (3, "at is 3")]
+)
+def test_a_value_to_hold_is_never_ignored(line, at, message):
+    with pytest.raises(br.ModelError, match=message):
+        br.plot_predictions(line, "x", at=at)
+
+
+def test_a_fits_expected_values_are_not_taken_for_predictions():
+    rows = "for (i in 1:N) { mu[i] <- m  y[i] ~ dnorm(mu[i], 1) }"
+    quap = br.Model.from_jags(f"model {{ m ~ dnorm(0, 1) {rows} }}").quap(ROWS, seed=1)
+    bars = br.ggs_ppsd(quap, ROWS["y"].to_numpy()).data
+    assert np.average(bars["value"], weights=bars["count"]) == pytest.approx(1, abs=0.02)
+
+
+def test_categories_keep_their_names():
+    rows = "for (i in 1:N) { pick[i] ~ dcat(c(1, exp(b * x[i]))) }"
+    model = br.Model.from_jags(f"model {{ b ~ dnorm(0, 1) {rows} }}")
+    quap = model.quap(ROWS.assign(pick=ROWS["g"]), draws=200, seed=1)
+    assert set(br.plot_predictions(quap, "x").data["category"]) == {"a", "b"}
+    assert br.ggs_ppc(quap).scales.get_scales("x").labels == ["a", "b"]

@@ -112,3 +112,12 @@ def test_par_labels():
 def test_mistakes_are_explained(x, options, message):
     with pytest.raises(BayesrunError, match=message):
         plots.ggs_density(x, **options)
+
+
+def test_a_source_that_lacks_one_of_several_names_keeps_the_others():
+    both = {"all": ARRAYS, "some": {"mu": ARRAYS["mu"]}}
+    sizes = plots.ggs(both, ["mu", "theta[2]"]).groupby("Model", observed=True).size()
+    assert sizes.to_dict() == {"all": 300, "some": 150}
+    with pytest.raises(BayesrunError, match="no variable 'nu'"):
+        plots.ggs(both, ["mu", "nu"])
+    assert list(FIT.summary(FIT.summary().index[:2]).index) == ["theta[1]", "theta[2]"]

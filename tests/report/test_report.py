@@ -7,6 +7,7 @@ import pytest
 
 import bayesrun as br
 from bayesrun.cli.main import main
+from bayesrun.course import Lesson
 
 MANY = """model {
   mu ~ dnorm(0, 1)
@@ -67,3 +68,11 @@ def test_a_class_is_shown_as_written_after_saving(tmp_path):
     page = html.unescape(br.load(tmp_path / "f.parquet").report(tmp_path / "r.html").read_text())
     assert "class Touch(Model):" in page
     assert "Not shown" not in page
+
+
+def test_pages_and_diagrams_are_written_under_the_home_folder(tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    monkeypatch.chdir(tmp_path)
+    Lesson("Empty").write("~/new/page.html")
+    br.Model.from_jags("model { m ~ dnorm(0, 1) }").graph().save("~/new/model.svg")
+    assert sorted(path.name for path in tmp_path.glob("new/*")) == ["model.svg", "page.html"]

@@ -1,12 +1,13 @@
-"""Integrating each unit's own continuous unknowns out of its density, by adaptive quadrature.
+"""Integrating each group's own continuous unknowns out of its density, by adaptive quadrature.
 
-A single effect uses the trapezoid rule of `passes.marginalize.quadrature`. Several, such as an
-intercept and a slope, use a Gauss-Hermite product rule about their joint peak.
+For a site with an intercept `a[j]`, this gives the integral of p(y[j, ] | a[j]) p(a[j] | mu, tau)
+over `a[j]`, at each draw of `mu` and `tau`. A few draws first show how many peaks the integrands
+have, and how fine a rule they need.
 """
 
-import itertools
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from itertools import pairwise
 
 import numpy as np
 
@@ -16,17 +17,28 @@ from bayesrun.compiler.analysis.bound import BoundModel
 from bayesrun.compiler.analysis.dependence import Reach, downstream
 from bayesrun.compiler.analysis.variables import State
 from bayesrun.compiler.numeric.evaluate import compute, derive_needed, start_state
+from bayesrun.compiler.numeric.quadrature import (
+    RAY,
+    Hill,
+    Integrand,
+    LineRule,
+    climbed,
+    hermite_rule,
+    log_integral,
+    other_hills,
+    sinh_rule,
+)
 from bayesrun.compiler.numeric.support import constrain, log_jacobian, support_of, unconstrain
 from bayesrun.compiler.observations import Observations
 from bayesrun.compiler.passes.marginalize.discrete.recovery import spaced
-from bayesrun.compiler.passes.marginalize.quadrature import integrate
 
-type Density = Callable[[State], Array]  # of each unit and its effects, as (draws, units)
+type UnitDensity = Callable[[State], Array]  # of each unit and its effects, as (draws, units)
 
-_POINTS = {0: 1, 1: 20, 2: 5, 3: 4, 4: 3, 5: 3}  # along each axis, by the number of effects
-_MOST_POINTS = 20
+_FEWEST_NODES = {2: 5, 3: 4, 4: 3, 5: 3}  # along each axis, by the number of effects
+_MOST_NODES, _MOST_PEAKS = 22, 5
 _MOST_WORK = 5_000_000  # densities for each draw
-_CHECKED_DRAWS, _FAR = 10, 2
+_CHECKED_DRAWS = 10
+_NEGLIGIBLE = -12  # the log mass of a peak, against that of the first
 _TOLERANCE, _BIAS = 0.05, 0.002  # in the log density of any one unit, and on average
 
 
@@ -41,7 +53,7 @@ def own_effects(seen: Observations, owners: Reach) -> dict[Block, Array]:
 
 
 @dataclass(frozen=True, eq=False)
-class _Cells:
+class _EffectCells:
     """The cells of one block. `places` has each one's unit, and its number within that unit."""
 
     name: str
@@ -60,7 +72,7 @@ class Effects:
         count: int,
         values: Mapping[str, Array],
     ) -> None:
-        self.bound, self.priors, self.parts = bound, priors, list[_Cells]()
+        self.bound, self.priors, self.parts = bound, priors, list[_EffectCells]()
         taken = np.zeros(count, np.intp)
         for block, units in priors.items():
             units = np.repeat(units, block.flat_cells.shape[1])
@@ -68,52 +80,66 @@ class Effects:
             number[order] += np.arange(len(order)) - np.searchsorted(units[order], units[order])
             taken += np.bincount(units, minlength=count)
             ends = support_of(block).fixed_ends
-            self.parts.append(_Cells(block.name, block.cells.ravel(), (units, number), ends))
+            self.parts.append(_EffectCells(block.name, block.cells.ravel(), (units, number), ends))
         self.size, self.values = int(taken.max()), values
-        self.points = _POINTS.get(self.size, 1)
+        self.rule, self.peaks = hermite_rule(1), 1
         moved = downstream(bound, priors.keys()).names if priors else []
         self.derived = [block for block in bound.needed_derived if block.name in moved]
         self.centre, self.scale = np.zeros((count, self.size)), np.ones((count, self.size))
 
-    def is_within_reach(self) -> bool:
+    def locate(self) -> bool:
         """Whether the effects are few, and each has a fixed range. If so, it finds their draws."""
         laws = [block.law.distribution for block in self.priors if block.law]
-        if self.size not in _POINTS or any(
+        if self.size > max(_FEWEST_NODES) or any(
             law.space != "interval" or not law.proper for law in laws
         ):
             return False
         for part in self.parts:
-            line = unconstrain(self.values[part.name][:, part.cells], *part.ends).clip(
-                -1e300, 1e300
-            )
-            low, middle, high = np.quantile(line, [0.16, 0.5, 0.84], axis=0)
+            line = unconstrain(self.values[part.name][:, part.cells], *part.ends)
+            low, middle, high = np.quantile(line.clip(-1e300, 1e300), [0.16, 0.5, 0.84], axis=0)
             self.centre[part.places], self.scale[part.places] = middle, (high - low) / 2
         return not any(support_of(b).moves for b in self.priors) and bool((self.scale > 0).all())
 
-    def refine(self, density: Density, rows: int) -> bool:
-        """Add points until a finer rule, from the other side of the draws, agrees."""
+    def refine(self, density: UnitDensity, rows: int) -> float:
+        """Choose the number of peaks, and the first rule that a finer one agrees with.
+
+        It returns 0 if there is such a rule, and otherwise the error of the finest affordable.
+        """
         some, count = spaced(dict(self.values), _CHECKED_DRAWS)
         state = derive_needed(self.bound, start_state(self.bound, some, count))
-        while self.points <= _MOST_POINTS and self.evaluations * rows <= _MOST_WORK:
-            gaps = self.integral(density, state, -_FAR) - self.integral(density, state, _FAR, 2)
-            if abs(gaps).max() < _TOLERANCE and abs(gaps.mean()) < _BIAS:
-                return True
-            self.points += 2
-        return False
+        log_f = self._integrand(density, state)
+        hills = self._hills(log_f, state.draws, _MOST_PEAKS)
+        masses = np.array([log_f(hill.centre[None])[0] + hill.log_volume for hill in hills])
+        self.peaks = 1 + np.nonzero(masses > masses[0] + _NEGLIGIBLE)[0].max(initial=0)
+        rules, hills = _rules(self.size), hills[: self.peaks]
+        before, error = log_integral(log_f, hills, rules[0]), np.inf
+        for rule, finer in pairwise(rules):
+            if self.peaks == _MOST_PEAKS or self._evaluations(rule) * rows > _MOST_WORK:
+                break
+            gaps = before - (before := log_integral(log_f, hills, finer))
+            self.rule, error = rule, float(abs(gaps).max())
+            if error < (_TOLERANCE if len(rule.nodes) > 1 else 1e-6) and abs(gaps.mean()) < _BIAS:
+                return 0.0
+        return error
 
     @property
     def evaluations(self) -> int:
-        return int(self.points**self.size)
+        """Roughly how often each draw's density is evaluated."""
+        return self._evaluations(self.rule)
 
-    def integral(self, density: Density, state: State, offset: float = 0, finer: int = 0) -> Array:
-        """The log integral of each unit's density, as (draws, units). It overwrites the effects.
+    def _evaluations(self, rule: LineRule) -> int:
+        climb, scan = 6 * self.size, 2 * self.size * len(RAY) * (self.peaks > 1)
+        return int(self.peaks * (len(rule.nodes) ** self.size + climb) + scan)
 
-        The search for each peak starts `offset` standard deviations from the middle of the draws.
-        """
+    def integral(self, density: UnitDensity, state: State) -> Array:
+        """The log integral of each unit's density, as (draws, units). It overwrites the effects."""
         if not self.size:
             return density(state)
+        log_f = self._integrand(density, state)
+        return log_integral(log_f, self._hills(log_f, state.draws, self.peaks), self.rule)
 
-        def integrand(line: Array) -> Array:
+    def _integrand(self, density: UnitDensity, state: State) -> Integrand:
+        def at(line: Array) -> Array:
             weights = -(line**2 + np.log(2 * np.pi)) / 2  # for an effect that a unit lacks
             for part in self.parts:
                 own = line[:, *part.places]
@@ -123,47 +149,22 @@ class Effects:
                 compute(block, state)
             return weights.sum(-1) + density(state)
 
-        scale = np.broadcast_to(self.scale, (state.draws, *self.scale.shape))
-        centre = self.centre + offset * scale
-        if self.size > 1:
-            return _gauss_hermite(integrand, centre, scale, self.points + finer)
-        return integrate(lambda line: integrand(line[..., None]), centre[..., 0], scale[..., 0])
+        return lambda points: np.array(list(map(at, points)))
+
+    def _hills(self, log_f: Integrand, draws: int, most: int) -> list[Hill]:
+        """The peak nearest to the draws, then any along each effect or towards the other units."""
+        unit, shape = np.eye(self.size), (draws, *self.centre.shape)
+        axes = np.broadcast_to(self.scale, shape)[..., None] * unit
+        home = climbed(log_f, Hill(np.broadcast_to(self.centre, shape), axes))
+        if most == 1:
+            return [home]
+        inwards = [self.centre.mean(0) - home.centre] * (self.size > 1)
+        directions = np.array([*(np.broadcast_to(row, shape) for row in unit), *inwards])
+        return [home, *other_hills(log_f, home, directions, most - 1)]
 
 
-def _gauss_hermite(
-    log_f: Callable[[Array], Array], centre: Array, scale: Array, points: int
-) -> Array:
-    """Over the last axis. Newton's steps first find each peak, and axes along which it is round."""
-    size = centre.shape[-1]
-    axes, unit = scale[..., None] * np.eye(size), np.eye(size)
-
-    def at(point: Array) -> Array:
-        return np.nan_to_num(log_f(centre + axes @ point), nan=-1e300, neginf=-1e300)
-
-    for _ in range(30):
-        middle, ups, downs = at(0 * unit[0]), [*map(at, unit)], [*map(at, -unit)]
-        bends = np.empty(axes.shape)
-        for a in range(size):
-            bends[..., a, a] = 2 * middle - ups[a] - downs[a]
-            for b in range(a):
-                bends[..., a, b] = bends[..., b, a] = (
-                    ups[a] + ups[b] - middle - at(unit[a] + unit[b])
-                )
-        slopes = np.stack(ups, -1) / 2 - np.stack(downs, -1) / 2
-        if abs(slopes).max() < 1e-5 and abs(bends - unit).max() < 1e-5:
-            points = 1  # a normal density, for which Laplace's approximation is exact
-            break
-        curvatures, turn = np.linalg.eigh(np.nan_to_num(bends).clip(-1e12, 1e12))
-        change = turn / np.sqrt(curvatures.clip(0.1, 1e4))[..., None, :]
-        shift = (slopes[..., None, :] @ change)[..., 0, :]
-        shift *= 4 / np.maximum(np.linalg.norm(shift, axis=-1, keepdims=True), 4)
-        axes = axes @ change
-        centre = centre + (axes @ shift[..., None])[..., 0]
-        if abs(shift).max() < 0.3 and abs(np.log(curvatures.clip(0.1))).max() < 0.3:
-            break
-    nodes, weights = np.polynomial.hermite_e.hermegauss(points)
-    total = np.full(centre.shape[:-1], -np.inf)
-    for index in map(list, itertools.product(range(points), repeat=size)):
-        weight = (np.log(weights[index]) + nodes[index] ** 2 / 2).sum()
-        total = np.logaddexp(total, at(nodes[index]) + weight)
-    return total + np.linalg.slogdet(axes)[1]
+def _rules(size: int) -> list[LineRule]:
+    """Ever finer rules for this many effects. Only a single effect can afford heavy tails."""
+    if size == 1:
+        return [*map(hermite_rule, (1, 9)), sinh_rule(41, 5), sinh_rule(81, 6), sinh_rule(201, 7)]
+    return list(map(hermite_rule, (1, *range(_FEWEST_NODES[size], _MOST_NODES, 2))))

@@ -9,8 +9,9 @@ import numpy as np
 from bayesrun.arrays import Array
 from bayesrun.checks.criteria.effects import Effects, own_effects
 from bayesrun.checks.criteria.latent_sums import UnitDensities, owners
-from bayesrun.checks.criteria.units import Outcome, Units, chosen_outcomes, grouped, units_of
-from bayesrun.checks.states import free_values
+from bayesrun.checks.criteria.units import OutcomeNames, Units, chosen_outcomes, grouped, units_of
+from bayesrun.checks.states import free_values, unconverged
+from bayesrun.compiler.analysis.blocks import Block
 from bayesrun.compiler.analysis.bound import bind
 from bayesrun.compiler.analysis.variables import Role
 from bayesrun.compiler.numeric.completion import check_result_size
@@ -26,13 +27,14 @@ from bayesrun.compiler.problem import Problem
 from bayesrun.errors import DataError, ModelError
 from bayesrun.inputs.labels import listed
 from bayesrun.inputs.sources import as_entry
-from bayesrun.results.cells import names_of, select
+from bayesrun.results.cells import names_of
 from bayesrun.results.draws import Draws
 
 LOG_LIK = "log_lik"  # what Stan's users call the pointwise log likelihood
 
 _WORK = 80_000_000  # densities, past which draws are thinned
 _ENOUGH_DRAWS = 500
+_WORST_ERROR = 0.5  # in a unit's log density, past which an integral is given up
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,10 +65,15 @@ class Likelihood:
             own = owners(self.seen, rows) if private or units.by else None
             priors = own_effects(self.seen, own) if own and units.by else {}
             self.effects = Effects(self.bound, priors, len(units), values)
-            is_integrated = bool(priors) and self.effects.is_within_reach()
+            is_integrated = bool(priors) and self.effects.locate()
             if is_integrated:
                 self.densities = UnitDensities(self.seen, rows | priors, len(units), values, own)
-                is_integrated = self.effects.refine(self.densities, int((units.of >= 0).sum()))
+                error = self.effects.refine(self.densities, int((units.of >= 0).sum()))
+                if (is_integrated := error < _WORST_ERROR) and error:
+                    self.warnings.append(
+                        f"The integral over {listed(dict.fromkeys(b.name for b in priors))} is "
+                        f"rough, so a unit's score may be off by about {error:.1g}."
+                    )
             if not is_integrated:
                 self.effects = Effects(self.bound, {}, len(units), values)
                 own = own if private else None
@@ -81,10 +88,15 @@ class Likelihood:
             )
 
     @property
+    def summed(self) -> list[Block]:
+        """The rows of the discrete unknowns that are summed out."""
+        return [b for each in self.densities.sums for b in each.plan.buckets.unknowns.blocks]
+
+    @property
     def notes(self) -> list[str]:
+        """What one unit is, unless it is plainly one observation."""
         sums = self.densities.sums
-        summed = (block.name for each in sums for block in each.plan.buckets.unknowns.blocks)
-        names = {*summed, *(block.name for block in self.effects.priors)}
+        names = {block.name for block in (*self.summed, *self.effects.priors)}
         out = f", with {listed(sorted(names))} integrated out" if names else ""
         unit = (
             f"all the observations of one {self.units.by}" if self.units.by else "one observation"
@@ -99,6 +111,7 @@ class Likelihood:
             len(s.plan.circuit.steps) for s in self.densities.sums
         )
         cells = max(self.densities.cost, sum(block.cells.size for block in bound.blocks))
+        cells = max(cells, len(self.units) * self.effects.evaluations // 20)
         size = max(1, max(CHUNK_CELLS // 4, CELLS_PER_STEP * steps) // cells)
         with np.errstate(all="ignore"):
             for start in range(0, count, size):
@@ -120,6 +133,11 @@ class Likelihood:
         if step > 1:
             values = {name: own[kept.ravel()] for name, own in values.items()}
         return self.at(values, kept.size).reshape(-1, *kept.shape)
+
+    def pointwise(self, draws: Draws) -> Pointwise:
+        """The densities at the draws, with all that should be said about them."""
+        warnings = unconverged(draws) + self.warnings
+        return Pointwise(self.units, self.over(draws), self.notes, warnings)
 
     def _refuse_indicators(self) -> None:
         """Unless its unknowns are summed out, an observed function always has the density 1."""
@@ -160,10 +178,11 @@ def _total(problem: Problem, draws: Draws) -> Array:
     return total * np.nan if likelihood.densities.unsummed else total
 
 
-def pointwise(problem: Problem, draws: Draws, by: Any = None, outcome: Outcome = None) -> Pointwise:
+def pointwise(
+    problem: Problem, draws: Draws, by: Any = None, outcome: OutcomeNames = None
+) -> Pointwise:
     units = units_of(problem, by, outcome)
-    likelihood = Likelihood(problem, free_values(problem.bound, draws), units)
-    return Pointwise(units, likelihood.over(draws), likelihood.notes, likelihood.warnings)
+    return Likelihood(problem, free_values(problem.bound, draws), units).pointwise(draws)
 
 
 def log_likelihood(problem: Problem, draws: Draws) -> Draws:
@@ -186,7 +205,7 @@ def log_likelihood(problem: Problem, draws: Draws) -> Draws:
     return result
 
 
-def written_log_likelihood(draws: Draws, outcome: Outcome = None) -> Draws:
+def stan_log_likelihood(draws: Draws, outcome: OutcomeNames = None) -> Draws:
     """What a hand-written Stan program computes as `log_lik`, or under the names in `outcome`."""
     if outcome is None and LOG_LIK not in draws.layouts:
         raise ModelError(
@@ -201,15 +220,16 @@ def written_log_likelihood(draws: Draws, outcome: Outcome = None) -> Draws:
     return result
 
 
-def written_pointwise(
-    draws: Draws, data: Mapping[str, Array], by: Any, outcome: Outcome
+def stan_pointwise(
+    draws: Draws, data: Mapping[str, Array], by: Any, outcome: OutcomeNames
 ) -> Pointwise:
     """`by` names an array of the program's data, or gives a label for each observation."""
-    written = written_log_likelihood(draws, outcome)
-    cells = select(written.layouts, written.shown, None)
+    written = stan_log_likelihood(draws, outcome)
+    cells = written.select()
     values, names = written.read(cells), names_of(cells)
     if by is None:
-        return Pointwise(Units("", np.arange(len(names)), names, names), values, [], [])
+        units = Units("", np.arange(len(names)), names, names)
+        return Pointwise(units, values, [], unconverged(draws))
     title = by if isinstance(by, str) else "group"
     if isinstance(by, str) and by not in data:
         raise ModelError(f"The program has no data called {by}.\nChoose from {listed(data, 12)}.")
@@ -223,4 +243,4 @@ def written_pointwise(
     totals = np.zeros((len(units), *values.shape[1:]))
     np.add.at(totals, units.of, values)
     note = f"A unit is all the observations of one {title}, given any effects of its own."
-    return Pointwise(units, totals, [note], [])
+    return Pointwise(units, totals, [note], unconverged(draws))

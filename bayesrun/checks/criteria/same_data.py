@@ -5,7 +5,7 @@ from collections.abc import Mapping
 import numpy as np
 
 from bayesrun.arrays import Array
-from bayesrun.checks.criteria.units import Outcome, chosen_outcomes
+from bayesrun.checks.criteria.units import OutcomeNames, chosen_outcomes
 from bayesrun.compiler.analysis.censoring import intervals
 from bayesrun.compiler.analysis.formulas import Formulas
 from bayesrun.compiler.analysis.variables import Role, State
@@ -15,7 +15,7 @@ from bayesrun.errors import DataError
 
 
 def matched_observations(
-    problems: Mapping[str, Problem], outcome: Outcome = None
+    problems: Mapping[str, Problem], outcome: OutcomeNames = None
 ) -> dict[str, Array]:
     """For each model, the order that lines its scored observations up with those of the others."""
     _require_same_inputs(problems)

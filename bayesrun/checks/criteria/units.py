@@ -1,6 +1,6 @@
 """The units that a score leaves out: single observations, or groups of them."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -17,10 +17,10 @@ from bayesrun.inputs.dataset import Label
 from bayesrun.inputs.entry import Entry
 from bayesrun.inputs.labels import aligned, listed
 from bayesrun.inputs.sources import as_entry
-from bayesrun.results.axes import axis_labels
 from bayesrun.results.cells import Cells, names_of, select
+from bayesrun.results.layout import axis_labels
 
-type Outcome = str | Sequence[str] | None
+type OutcomeNames = str | Sequence[str] | None
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,8 +46,11 @@ class Units:
         return Units(self.by, number[self.of], names, labels)
 
 
-def chosen_outcomes(outcome: Outcome, known: Sequence[str]) -> list[str]:
-    asked = list(known if outcome is None else [outcome] if isinstance(outcome, str) else outcome)
+def chosen_outcomes(outcome: OutcomeNames, known: Sequence[str]) -> list[str]:
+    """The outcomes that the user named, or else all, in the model's order."""
+    is_several = isinstance(outcome, Iterable) and not isinstance(outcome, str)
+    several: Any = outcome if is_several else [outcome]
+    asked = list(known if outcome is None else several)
     for name in (name for name in asked or [""] if name not in known):
         raise ModelError(f"There is no outcome {name!r}.\nChoose from {listed(known)}.")
     return [name for name in known if name in asked]
@@ -65,7 +68,7 @@ def grouped(by: str, scored: Array, ids: Array, levels: Sequence[Any] | None = N
     return Units(by, of, names, list(map(str, names)))
 
 
-def units_of(problem: Problem, by: Any = None, outcome: Outcome = None) -> Units:
+def units_of(problem: Problem, by: Any = None, outcome: OutcomeNames = None) -> Units:
     """`by` is an id column, a dimension or a latent variable, or a label for each row."""
     seen = problem.observations
     if not len(seen):
@@ -132,8 +135,9 @@ class _Grouping:
             self._read(problem.unused_entry(by))
         else:
             known = [n for n in (*problem.dataset.values, *axes) if n in axes or variables[n].shape]
-            cure = did_you_mean(by, [*variables, *axes]) or f"Choose from {listed(known, 12)}."
-            raise ModelError(f"There is no column, dimension or variable {by}.\n{cure}")
+            others = {*variables, *axes} - {by}
+            cure = did_you_mean(by, sorted(others)) or f"Choose from {listed(known, 12)}."
+            raise ModelError(f"There is no column, dimension or variable {by} to group by.\n{cure}")
 
     def _read(self, entry: Entry) -> None:
         self.levels, self.row_labels = entry.levels(), entry.axis_labels(0) if entry.shape else None

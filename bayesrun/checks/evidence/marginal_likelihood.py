@@ -8,9 +8,8 @@ from functools import partial
 import numpy as np
 
 from bayesrun.arrays import Array
-from bayesrun.checks.criteria.information import unconverged
 from bayesrun.checks.evidence.bridge import bridge
-from bayesrun.checks.states import flat, free_values
+from bayesrun.checks.states import flat, free_values, unconverged
 from bayesrun.compiler.analysis.bound import BoundModel
 from bayesrun.compiler.analysis.checks import refuse_improper
 from bayesrun.compiler.analysis.variables import Role
@@ -29,6 +28,7 @@ from bayesrun.compiler.problem import Problem
 from bayesrun.compiler.symmetry import find_labellings
 from bayesrun.compiler.targets import Target
 from bayesrun.errors import ModelError
+from bayesrun.results.display import Display, Displayed, warning_lines
 from bayesrun.results.draws import Draws
 from bayesrun.results.mixing import scale_reduction, split_chains
 
@@ -41,7 +41,7 @@ _MOST_WIDENINGS = 8
 
 
 @dataclass(frozen=True, repr=False)
-class Evidence:
+class Evidence(Displayed):
     """`value` is the log marginal likelihood, and `error` its Monte Carlo standard error."""
 
     value: float
@@ -52,10 +52,10 @@ class Evidence:
     def __float__(self) -> float:
         return self.value
 
-    def __repr__(self) -> str:
+    def _display(self) -> Display:
         error = f" (Monte Carlo error {self.error:.2g})" if self.error else ""
-        lines = (f"Warning: {warning}" for warning in self.warnings)
-        return "\n".join([f"Log evidence {self.value:.3f}{error}, by {self.method}", *lines])
+        heading = f"Log evidence {self.value:.3f}{error}, by {self.method}"
+        return Display(heading, remarks=warning_lines(self.warnings))
 
 
 def log_evidence(problem: Problem, draws: Draws, seed: int) -> Evidence:

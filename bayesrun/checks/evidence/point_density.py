@@ -15,7 +15,7 @@ _ENDLESS_RISE = 0.15  # over the narrowest windows: a kink gives far less, and a
 _BIAS_PER_MOVE = 1.5  # at a kink, where the bias is in proportion to the window
 
 
-def log_ordinate(
+def log_density_at_point(
     draws: Array, value: float, lower: float, upper: float, bend: Array | float = 0.0
 ) -> tuple[float, float]:
     """With its error, bias included, from (chain, draw). NaN if too few draws come near.

@@ -1,15 +1,17 @@
 """Conditional predictions: an outcome along one or two predictors, the others held still."""
 
-from collections.abc import Mapping, Sequence
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 
 from bayesrun.arrays import Array
-from bayesrun.checks.posterior import Predictive
-from bayesrun.checks.predict.prediction import NewLevels, Prediction
+from bayesrun.checks.predict.prediction import Prediction
+from bayesrun.checks.predict.predictor import NewLevels
 from bayesrun.compiler.analysis.bound import BoundModel
 from bayesrun.compiler.analysis.terms import Fixed
 from bayesrun.compiler.analysis.variables import Role
@@ -18,25 +20,23 @@ from bayesrun.inputs.labels import listed
 from bayesrun.language.spec.expressions import Call, names_in, walk
 from bayesrun.language.spec.name_graph import NameGraph
 
+if TYPE_CHECKING:
+    from bayesrun.fit import Predictive
+
 POINTS = 50  # along a continuous predictor
 _MOST_LEVELS = 6  # of a number that splits a plot; past this, three quantiles stand for it
 _MOST_VALUES = 2_000_000  # draws times elements, where the fitted rows are predicted
 
 
-class Fitted:
+class FittedRows:
     """An outcome's rows as they were fitted: `table` has their predictors, and `values` the data.
 
     A binomial count whose trials vary is given as a share, and `is_share` says so.
     """
 
     def __init__(self, draws: Predictive, outcome: str | None) -> None:
-        if not isinstance(draws, Predictive):
-            raise ModelError(
-                f"This takes a fit, a quap or prior draws, but it is a {type(draws).__name__}.\n"
-                "Pass the result of model.fit(data)."
-            )
         self.draws, self.bound, once = draws, draws.problem.bound, draws.predict(draws=1)
-        self.name, self.new = once.named(outcome), once.new_data
+        self.name, self.new = once.named(outcome), once.predictor.new
         self.outcomes, self.table = once.outcomes, once.predictors(self.name)
         laws = [b.law.distribution for b in self.bound.blocks if b.name == self.name and b.law]
         if not laws:
@@ -55,8 +55,14 @@ class Fitted:
     def title(self) -> str:
         return self.new.column(self.name)
 
+    def category_names(self, codes: Iterable[float]) -> list[str]:
+        """What the data call these values of the outcome."""
+        levels = dict(enumerate(self.new.dataset.levels.get(self.name, ()), 1))
+        return [str(levels.get(round(code), round(code))) for code in codes]
+
     def column(self, title: str) -> pd.Series:
         """A predictor, by its name in the data or in the model."""
+        title = str(title)
         title = title if title in self.table else self.new.column(title)
         if title not in self.table:
             known = list(self.table)
@@ -94,19 +100,27 @@ class Conditional:
 
 
 def conditional(
-    fitted: Fitted,
+    fitted: FittedRows,
     varied: Mapping[str, Array],
     at: Mapping[str, Any],
     new_levels: NewLevels,
     do: Mapping[str, Any] | None,
 ) -> Conditional:
     """Predict every combination of the varied columns' values, with the others `at` or typical."""
+    if not isinstance(at, Mapping):
+        raise ModelError(f'at is {at!r}.\nGive predictors and values, as in at={{"age": 30}}.')
     chosen = {str(fitted.column(title).name): value for title, value in at.items()}
-    grid = _Grid(fitted, varied, chosen)
+    for title, value in chosen.items():
+        column = fitted.table[title]
+        if title in varied:
+            raise ModelError(f"at holds {title} still, but the plot varies it.\nLeave it out.")
+        if column.dtype == "category" and value not in (known := list(column.cat.categories)):
+            raise ModelError(f"at sets {title} to {value!r}.\nChoose from {listed(known, 12)}.")
+    grid = _PredictorGrid(fitted, varied, chosen)
     most = None if grid.data else max(_MOST_VALUES // len(fitted.table), 200)
     found = fitted.draws.predict(grid.data or None, new_levels=new_levels, do=do, draws=most)
     table, count = found.predictors(fitted.name), found.chains * found.draws
-    trials = _trials(found.bound, fitted.name)[table.index] if fitted.is_share else 1
+    trials = _trials(found.predictor.bound, fitted.name)[table.index] if fitted.is_share else 1
     expected, predicted = (
         values.reshape(count, -1)[:, table.index] / trials
         for values in (found.expected(fitted.name), found[fitted.name])
@@ -114,10 +128,12 @@ def conditional(
     return Conditional(found, table, expected, predicted, grid.held)
 
 
-class _Grid:
+class _PredictorGrid:
     """New data in which each varied column runs along its own plate, or they share one."""
 
-    def __init__(self, fitted: Fitted, varied: Mapping[str, Array], at: Mapping[str, Any]) -> None:
+    def __init__(
+        self, fitted: FittedRows, varied: Mapping[str, Array], at: Mapping[str, Any]
+    ) -> None:
         self.fitted, self.plates, self.at = fitted, fitted.new.plates, at
         self.held: dict[str, Any] = {}
         graph = NameGraph(self.plates.statements, sizes=False)
@@ -224,10 +240,10 @@ def _trials(bound: BoundModel, name: str) -> Array:
 
 def category_chances(found: Conditional, name: str, categories: Sequence[int]) -> Array:
     """Draws of each category's probability, as (category, draws, rows)."""
-    prediction = found.prediction
-    size = prediction.bound.variables[name].size
+    predictor = found.prediction.predictor
+    size = predictor.bound.variables[name].size
     chances = np.full((len(categories), len(found.expected), size), np.nan)
-    for part, block, law in prediction.distributions(name):
+    for part, block, law in predictor.distributions(name):
         for chance, category in zip(chances, categories, strict=True):
             with np.errstate(all="ignore"):
                 chance[part, block.cells] = np.exp(

@@ -8,6 +8,7 @@ import numpy as np
 
 from bayesrun.arrays import Array
 from bayesrun.checks.predict.plates import Plate, Plates
+from bayesrun.compiler.analysis.variables import Role
 from bayesrun.errors import DataError, did_you_mean
 from bayesrun.inputs.dataset import Axis, Dataset, Label
 from bayesrun.inputs.labels import listed
@@ -37,6 +38,7 @@ class NewData:
             if self.values[name].size == 1:
                 self.values[name] = self.values[name].reshape((1,) * len(plates.of(name)))
         self.growth = self._growth()
+        self._refuse_lost_terms()
         self._follow_with_sizes()
         self.renewed = {*self.first_rows(self.fresh), *(self.growth.keys() & plates.rows)}
         self.continued: set[Plate] = set()
@@ -141,6 +143,21 @@ class NewData:
                 added = int(np.nanmax(self.values[name], initial=0)) - plates.length(plate)
                 growth[plate] = max(growth.get(plate, 0), added, 0)
         return growth
+
+    def _refuse_lost_terms(self) -> None:
+        """Fewer rows or groups can be predicted, but fewer columns of X would drop coefficients."""
+        plates, parameters = self.plates, self.problem.bound.names_with(Role.FREE)
+        for plate in self.growth.keys() - plates.rows - plates.groups:
+            fitted = [name for name in parameters if plate in plates.of(name)]
+            if fitted and (change := self.growth[plate]) < 0:
+                given = [n for n in self.fresh if plate in plates.of(n)]
+                given = given or [*self.fresh & plates.sizes[plate]]
+                raise DataError(
+                    f"{listed(sorted(map(self.column, given)))} in the new data covers only "
+                    f"{plates.length(plate) + change} of the {plates.length(plate)} that "
+                    f"{listed(fitted)} was fitted for.\nGive them all. To leave a term out, set "
+                    "its values to 0."
+                )
 
     def _follow_with_sizes(self) -> None:
         """A size that only the model ties to the new arrays, as `mu <- X %*% b` ties N to X."""

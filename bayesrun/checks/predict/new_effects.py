@@ -5,6 +5,7 @@ from dataclasses import replace
 from functools import partial
 
 import numpy as np
+from scipy.special import ndtr
 
 from bayesrun.arrays import Array
 from bayesrun.checks.predict.plates import FIELD_LAWS
@@ -15,11 +16,12 @@ from bayesrun.compiler.analysis.scope import group_rows
 from bayesrun.compiler.analysis.terms import Apply, Read
 from bayesrun.compiler.analysis.variables import Role
 from bayesrun.errors import ModelError
-from bayesrun.language.catalog import domains
+from bayesrun.language.catalog import DISTRIBUTIONS, domains
 from bayesrun.language.catalog.matrices import inverse, times_vector
 from bayesrun.language.catalog.rows import Domain, Parameter
 
-_QUANTILES = 256  # over which a mean that has no formula is averaged
+_SCORES = np.linspace(-6, 6, 97)  # of the quantiles that give a mean which has no formula
+_MOST_COUNTS, _DRAWS = 2000, 256
 _MATRIX = Domain("finite numbers", lambda x: np.isfinite(x).all((-2, -1)))
 
 
@@ -44,15 +46,37 @@ _MEANS: dict[str, Callable[..., Array]] = {
 
 
 def mean_of(law: LawValues, leading: tuple[int, int]) -> Array:
-    """By a formula, or else from evenly spaced quantiles, or else from repeated draws."""
-    if law.truncation is None and law.distribution.name in _MEANS:
-        return _MEANS[law.distribution.name](*law.args)
-    if law.distribution.quantile:
-        parts = (law.quantile((at + 0.5) / _QUANTILES) for at in range(_QUANTILES))
-    else:
-        rng = np.random.default_rng(0)
-        parts = (law.draw(rng, leading) for _ in range(_QUANTILES))
-    return sum(parts, np.zeros(())) / _QUANTILES
+    """A distribution's mean: by a formula, a sum, an integral of its quantiles, or by draws."""
+    row = law.distribution
+    if law.truncation is None and row.name in _MEANS:
+        return _MEANS[row.name](*law.args)
+    kind, _, base = row.name.partition(".")
+    if law.truncation is None and kind in ("inflated", "hurdle"):
+        zero, *args = law.args
+        above = (np.ones((1, 1)), np.full((1, 1), np.inf))
+        is_cut = kind == "hurdle" and DISTRIBUTIONS[base].discrete
+        rest = LawValues(DISTRIBUTIONS[base], tuple(args), above if is_cut else None)
+        return (1 - zero) * mean_of(rest, leading)
+    if row.discrete and not row.rank and (mean := _summed_mean(law)) is not None:
+        return mean
+    if row.quantile:
+        weights = np.exp(-(_SCORES**2) / 2)
+        terms = (w * law.quantile(share) for w, share in zip(weights, ndtr(_SCORES), strict=True))
+        return sum(terms, np.zeros(())) / weights.sum()
+    rng = np.random.default_rng(0)
+    return sum((law.draw(rng, leading) for _ in range(_DRAWS)), np.zeros(())) / _DRAWS
+
+
+def _summed_mean(law: LawValues) -> Array | None:
+    """The mean of a count, unless its mass is spread over too many values."""
+    mean, mass = np.zeros((2, 1, 1))
+    for step in range(_MOST_COUNTS):
+        value = np.atleast_2d(np.ceil(law.support[0]).clip(0) + step)
+        chance = np.where(law.valid, np.exp(law.log_density(value)), np.nan)
+        mean, mass = mean + value * chance, mass + chance
+        if not (mass < 1 - 1e-9).any():
+            return mean
+    return None
 
 
 def with_fitted_cells(

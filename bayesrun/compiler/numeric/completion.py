@@ -46,7 +46,6 @@ class Stream(IntEnum):
     PREDICTION = 7
     CENSORED = 8
     EVIDENCE = 11
-    SAVAGE_DICKEY = 13
     MIRRORS = 14
     MODES = 15
 

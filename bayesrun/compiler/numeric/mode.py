@@ -13,7 +13,7 @@ import numpy as np
 
 from bayesrun.arrays import Array
 
-type LogDensity = Callable[[Array], Array]  # of each row of an array of points
+type PointDensity = Callable[[Array], Array]  # of each row of an array of points
 type Trouble = Literal["", "wall", "flat", "corner", "unfinished"]
 
 _FEW = 5  # dimensions, for which a Hessian is as cheap as a gradient
@@ -43,7 +43,7 @@ class Peak:
 
 
 def climb(
-    f: LogDensity,
+    f: PointDensity,
     starts: Array,
     spread: Array,
     *,
@@ -103,7 +103,7 @@ def climb(
     ]
 
 
-def examine(f: LogDensity, peak: Peak) -> Peak:
+def examine(f: PointDensity, peak: Peak) -> Peak:
     """The peak with its exact curvature, or with the reason why it has none.
 
     A true peak has a curvature that is positive, and the same with steps half as long.
@@ -148,7 +148,7 @@ def _steps(heights: Array) -> Array:
     return np.maximum(np.clip(3e-3 * size**0.25, 5e-3, 0.5), 1e-6 * np.sqrt(size))
 
 
-def _around(f: LogDensity, points: Array, heights: Array, moves: Array) -> tuple[Array, Array]:
+def _around(f: PointDensity, points: Array, heights: Array, moves: Array) -> tuple[Array, Array]:
     """The sum and the difference of the rises from each point, along and against its moves."""
     ends = points[:, None] + np.stack([moves, -moves])
     ahead, behind = f(ends.reshape(-1, moves.shape[2])).reshape(ends.shape[:3]) - heights[:, None]
@@ -156,7 +156,7 @@ def _around(f: LogDensity, points: Array, heights: Array, moves: Array) -> tuple
 
 
 def _rescaled(
-    f: LogDensity, points: Array, heights: Array, axes: Array, widest: Array
+    f: PointDensity, points: Array, heights: Array, axes: Array, widest: Array
 ) -> tuple[Array, Array]:
     """Axes about one standard deviation long, and which of them an impossible point cut short."""
     axes, walled, at = axes.copy(), np.zeros(points.shape, bool), np.arange(len(points))
@@ -178,7 +178,7 @@ def _rescaled(
 
 
 def _derivatives(
-    f: LogDensity, points: Array, heights: Array, axes: Array, *, crossed: bool = True
+    f: PointDensity, points: Array, heights: Array, axes: Array, *, crossed: bool = True
 ) -> tuple[Array, Array]:
     """The gradient along the axes and, if `crossed`, minus the Hessian."""
     step, size, along = _steps(heights)[:, None], points.shape[1], axes.mT

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-import csv
 import io
+import math
 import warnings
 from collections import Counter
 from collections.abc import Iterator, Mapping
@@ -12,18 +12,23 @@ from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+from bayesrun.atomic import replacing
 from bayesrun.errors import ConvergenceWarning, DataError, ModelError
 from bayesrun.fit import PACKAGE, Fit
 from bayesrun.inference.batches import scores
 from bayesrun.inference.batches.datasets import as_text, describe, key_of
 from bayesrun.inference.batches.folder import TABLES, stored_file
-from bayesrun.inference.storage.atomic import replacing
+from bayesrun.inference.batches.journal import Journal, JournalLine
 from bayesrun.inference.storage.fits import load_fit
-from bayesrun.inference.storage.journal import Journal, Line
 from bayesrun.inputs.labels import listed
-from bayesrun.results.axes import unused_name
-from bayesrun.results.cells import UnknownNameError
-from bayesrun.results.display import counted, spreadsheet_text
+from bayesrun.results.cells import UnknownNameError, variable_of
+from bayesrun.results.display import (
+    Display,
+    Displayed,
+    counted,
+    write_csv,
+)
+from bayesrun.results.layout import unused_name
 from bayesrun.results.summary import SUMMARY_COLUMNS
 
 if TYPE_CHECKING:
@@ -33,12 +38,12 @@ _SUMMARY = ("Parameter", *SUMMARY_COLUMNS)
 _MEASURES = ("rhat", "ess", "divergences", "draws", "seconds")
 _TEXTS = ("error", "warnings", "file")
 _OWN_COLUMNS = {"model", "backend", "status", "converged", "seed", *_SUMMARY, *_MEASURES, *_TEXTS}
-_PENDING: Line = {"status": "pending"}
+_PENDING: JournalLine = {"status": "pending"}
 
-type Rows = Iterator[list[Any]]  # the header comes first
+type TableRows = Iterator[list[Any]]  # the header comes first
 
 
-class Entry(NamedTuple):
+class JobEntry(NamedTuple):
     key: list[Any]
     model: str
     backend: str
@@ -49,12 +54,12 @@ class Entry(NamedTuple):
     def parts(self) -> tuple[Any, ...]:
         return *self.key, self.model, self.backend
 
-    def as_run(self, result: Line) -> tuple[Any, ...]:
+    def as_run(self, result: JournalLine) -> tuple[Any, ...]:
         """The parts, with the engine that ran: a worker that lacks Stan falls back on JAGS."""
         return *self.key, self.model, result.get("backend", self.backend)
 
 
-class Batch(Mapping[Any, Fit]):
+class Batch(Displayed, Mapping[Any, Fit]):
     """The jobs of the folder's latest run, as they stood when it was opened.
 
     `batch[key]` loads a fit. The key is the data set's, then the model's name if there are
@@ -66,7 +71,7 @@ class Batch(Mapping[Any, Fit]):
     """
 
     def __init__(self, folder: str | PathLike[str]) -> None:
-        self.folder = Path(folder).absolute()
+        self.folder = Path(folder).expanduser().absolute()
         self._journal = Journal(self.folder)
         if (plan := self._journal.plan) is None:
             raise DataError(
@@ -75,14 +80,14 @@ class Batch(Mapping[Any, Fit]):
             )
         self.seed: int = plan["seed"]
         self.notes: list[str] = plan["notes"]
-        self.entries = [Entry(*job) for job in plan["jobs"]]
+        self.entries = [JobEntry(*job) for job in plan["jobs"]]
         self.columns: list[str] = []
         for name in plan["columns"]:
             self.columns.append(unused_name(name, {*_OWN_COLUMNS, *self.columns}))
         self._models = list(dict.fromkeys(entry.model for entry in self.entries))
         self._on_both = len({(e.model, e.backend) for e in self.entries}) > len(self._models)
 
-    def results(self) -> Iterator[tuple[Entry, Line]]:
+    def results(self) -> Iterator[tuple[JobEntry, JournalLine]]:
         found = self._journal.results(entry.fingerprint for entry in self.entries)
         return zip(self.entries, (result or _PENDING for result in found), strict=True)
 
@@ -94,16 +99,30 @@ class Batch(Mapping[Any, Fit]):
         """A row per job. `status` is ok, unconverged, failed or, if it has not run, pending."""
         return _frame(self._status_rows()).astype(dict.fromkeys(_MEASURES, float))
 
-    def _summary_rows(self) -> Rows:
-        yield [*self.columns, "model", "backend", "status", *_SUMMARY]
-        for entry, result in self.results():
-            if "summary" in result:
-                table = result["summary"]
-                absent = [float("nan")] * len(table["Parameter"])  # older batches have no median
-                for row in zip(*(table.get(name, absent) for name in _SUMMARY), strict=True):
-                    yield [*entry.as_run(result), result["status"], *row]
+    def _summary_rows(self) -> TableRows:
+        labels: dict[tuple[str, str], set[str]] = {}
+        for entry, table in self._summaries():
+            for name, label in zip(table["Parameter"], table["label"], strict=True):
+                labels.setdefault((entry.model, name), set()).add(label)
+        # Where data sets have different groups, a[1] is not the same group in each.
+        unlike = {(m, variable_of(name)) for (m, name), own in labels.items() if len(own) > 1}
+        columns = (*_SUMMARY, *["label"] * any(map(any, labels.values())))
+        titles = [unused_name(name, self.columns) for name in columns]
+        yield [*self.columns, "model", "backend", "status", *titles]
+        for entry, table in self._summaries():
+            for name, *row in zip(*(table[name] for name in columns), strict=True):
+                if (entry.model, variable_of(name)) in unlike and row[-1]:
+                    name = f"{variable_of(name)}[{row[-1]}]"
+                yield [*table["job"], name, *row]
 
-    def _status_rows(self) -> Rows:
+    def _summaries(self) -> Iterator[tuple[JobEntry, dict[str, list[Any]]]]:
+        """Each fit's summary, with blanks for the columns that it lacks."""
+        for entry, result in self.results():
+            if table := result.get("summary"):
+                size, job = len(table["Parameter"]), [*entry.as_run(result), result["status"]]
+                yield entry, {"job": job, "label": [""] * size, "median": [math.nan] * size} | table
+
+    def _status_rows(self) -> TableRows:
         scored = {name for _, result in self.results() for name in result.get("criteria", ())}
         names = [name for name in scores.CRITERIA if name in scored]
         head = [*self.columns, "model", "backend", "status", "converged", *_MEASURES]
@@ -122,10 +141,10 @@ class Batch(Mapping[Any, Fit]):
         for name, rows in zip(TABLES, (self._summary_rows(), self._status_rows()), strict=True):
             with replacing(self.folder / name) as file:
                 text = io.TextIOWrapper(file, "utf-8", "backslashreplace", newline="")
-                csv.writer(text).writerows(map(_cell, row) for row in rows)
+                write_csv(text, rows)
                 text.detach()
 
-    def compare(self, criterion: str = "loo", backend: str | None = None) -> scores.Comparison:
+    def compare(self, criterion: str = "loo", backend: str | None = None) -> scores.BatchComparison:
         """Total each model's criterion over the data sets that every model has a score for.
 
         Scores that `criteria=` did not ask for are computed now, from the saved fits.
@@ -141,21 +160,21 @@ class Batch(Mapping[Any, Fit]):
             raise ModelError(f"No job ran on {backend!r}.\nLeave backend= out.")
         return scores.compare(found, self.columns)
 
-    def _score(self, result: Line, criterion: str) -> scores.Score:
+    def _score(self, result: JournalLine, criterion: str) -> scores.Score:
         if "file" not in result:
             return {"error": result.get("error", "The job has not run.")}
         own = result["criteria"].get(criterion) or scores.score(self.fit_of(result), criterion)
         return own | {"unconverged": result["status"] != "ok"}
 
-    def fit_of(self, result: Line) -> Fit:
+    def fit_of(self, result: JournalLine) -> Fit:
         return load_fit(stored_file(self.folder, result))
 
-    def _key(self, entry: Entry) -> tuple[Any, ...]:
+    def _key(self, entry: JobEntry) -> tuple[Any, ...]:
         several = [entry.model] if len(self._models) > 1 else []
         return *entry.key, *several, *([entry.backend] if self._on_both else [])
 
     @cached_property
-    def _by_key(self) -> dict[tuple[str, ...], Entry]:
+    def _by_key(self) -> dict[tuple[str, ...], JobEntry]:
         """Naming the only model, or the only backend, does no harm."""
         forms = (self._key, lambda e: e.parts, *([] if self._on_both else [lambda e: e.parts[:-1]]))
         return {as_text(form(entry)): entry for form in forms for entry in self.entries}
@@ -203,22 +222,16 @@ class Batch(Mapping[Any, Fit]):
         states = ", ".join(f"{count:,} {status}" for status, count in counts.most_common())
         return f"A batch of {counted(len(self), 'job')}, seed {self.seed}: {states}."
 
-    def __repr__(self) -> str:
-        return "\n".join([self.heading, *self.warnings, *self.notes])
+    def _display(self) -> Display:
+        return Display(self.heading, remarks=[*self.warnings, *self.notes])
 
 
 def _plain(key: tuple[Any, ...]) -> Any:
     return key[0] if len(key) == 1 else key
 
 
-def _frame(rows: Rows) -> DataFrame:
+def _frame(rows: TableRows) -> DataFrame:
     import pandas as pd
 
     header = next(rows)
     return pd.DataFrame(rows, columns=header)
-
-
-def _cell(value: Any) -> Any:
-    if isinstance(value, str):
-        return spreadsheet_text(value)
-    return None if value != value else value

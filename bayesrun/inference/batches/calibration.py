@@ -14,6 +14,8 @@ from bayesrun.inference.batches.batch import Batch
 from bayesrun.inference.batches.simulations import LOG_LIKELIHOOD, study
 from bayesrun.inputs.labels import listed
 from bayesrun.model import Model
+from bayesrun.results.cells import Family
+from bayesrun.results.display import Display, Displayed, frame_rows
 
 if TYPE_CHECKING:
     from plotnine import ggplot
@@ -24,25 +26,25 @@ _GROUPS = ["model", "backend", "Parameter"]
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class Recovery:
+class Recovery(Displayed):
     """`estimates` has a row per simulation, fit and parameter. `table` sums them up."""
 
     batch: Batch
     estimates: pd.DataFrame
     table: pd.DataFrame
 
-    def plot(self, family: str | None = None, *, page: int = 1) -> ggplot:
+    def plot(self, family: Family = None, *, page: int = 1) -> ggplot:
         """Each estimate and its interval, against the truth."""
         from bayesrun.plots.calibration import recovery_plot
 
         return recovery_plot(self.estimates, family, page)
 
-    def __repr__(self) -> str:
-        return f"{self.table.round(3)}\n{self.batch}"
+    def _display(self) -> Display:
+        return Display("", frame_rows(self.table, 3), str(self.batch).splitlines())
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class Calibration:
+class Calibration(Displayed):
     """`ranks` has a row per simulation, fit and parameter. `table` has coverages and tests."""
 
     batch: Batch
@@ -64,15 +66,15 @@ class Calibration:
     def passed(self) -> bool:
         return not self.warnings
 
-    def plot(self, family: str | None = None, *, page: int = 1) -> ggplot:
+    def plot(self, family: Family = None, *, page: int = 1) -> ggplot:
         """Histograms of the ranks, which are flat if the fits are right."""
         from bayesrun.plots.calibration import rank_plot
 
         return rank_plot(self.ranks, family, page)
 
-    def __repr__(self) -> str:
+    def _display(self) -> Display:
         verdict = self.warnings or ["No sign of miscalibration."]
-        return "\n".join([str(self.table.round(3)), *verdict, str(self.batch)])
+        return Display("", frame_rows(self.table, 3), [*verdict, *str(self.batch).splitlines()])
 
 
 def recover(

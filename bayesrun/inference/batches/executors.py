@@ -10,7 +10,7 @@ from typing import Any
 
 from bayesrun.engines.progress import announce
 from bayesrun.errors import EngineError, ModelError
-from bayesrun.inference.batches.task import Outcome, Task, failure, perform
+from bayesrun.inference.batches.task import JobResult, Task, failure, perform
 
 # What is handed at once to an executor whose size is not known.
 MOST_TASKS = 2000
@@ -18,7 +18,7 @@ MOST_BYTES = 500_000_000
 CONNECT_SECONDS = 10
 WATCH_SECONDS = 5.0
 
-type Submit = Callable[[Task], Future[Outcome]]
+type Submit = Callable[[Task], Future[JobResult]]
 
 
 @contextmanager
@@ -81,14 +81,14 @@ def _connect(address: str) -> Any:
 
 def outcomes[T](
     submit: Submit, tasks: Iterable[tuple[T, Task]], at_once: int
-) -> Generator[tuple[T, Outcome]]:
+) -> Generator[tuple[T, JobResult]]:
     """In order of finishing. Closing the iterator cancels the tasks that have not begun."""
-    running: dict[Future[Outcome], tuple[T, int]] = {}
-    done: queue.SimpleQueue[Future[Outcome]] = queue.SimpleQueue()
+    running: dict[Future[JobResult], tuple[T, int]] = {}
+    done: queue.SimpleQueue[Future[JobResult]] = queue.SimpleQueue()
     size = 0
     broken: BaseException | None = None
 
-    def collect() -> Iterator[tuple[T, Outcome]]:
+    def collect() -> Iterator[tuple[T, JobResult]]:
         nonlocal size, broken
         future = done.get()
         label, own_size = running.pop(future)

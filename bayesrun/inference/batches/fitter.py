@@ -17,19 +17,20 @@ from bayesrun.engines.stan import compiler
 from bayesrun.errors import EngineError
 from bayesrun.fit import Fit
 from bayesrun.inference.batches.scores import score
-from bayesrun.inference.batches.task import Outcome, failure
+from bayesrun.inference.batches.task import JobResult, failure
 from bayesrun.inference.mcmc.driver import run_fit
 from bayesrun.inference.mcmc.handwritten import Posed, StanProblem
 from bayesrun.inference.mcmc.settings import Settings
 from bayesrun.inference.storage.fits import load_fit, write_fit
 from bayesrun.inputs.dataset import Dataset
 from bayesrun.language.spec.statements import Spec
+from bayesrun.results.cells import label_column
 
 type Portable = tuple[Spec, Dataset] | StanProblem
 
 
 @dataclass(frozen=True)
-class Job:
+class FitJob:
     """It holds its data, not their paths. With `saved`, only the criteria are still wanted.
 
     Where Stan is missing, a job that may not install it runs on JAGS.
@@ -59,20 +60,20 @@ def get_ready(
         compiler.executable(Program(stan[0], {}, None, generated=stan[1]))
 
 
-def run(pickled: bytes) -> Outcome:
+def run(pickled: bytes) -> JobResult:
     began = time.perf_counter()
     try:
-        job: Job = pickle.loads(pickled)
+        job: FitJob = pickle.loads(pickled)
         fit, file = _fit(job), io.BytesIO()
         if job.saved is None:
             write_fit(fit, file)
         result = _result(fit) | {"criteria": {name: score(fit, name) for name in job.criteria}}
     except Exception as error:
         return failure(error, time.perf_counter() - began)
-    return Outcome(result | {"seconds": time.perf_counter() - began}, file.getvalue() or None)
+    return JobResult(result | {"seconds": time.perf_counter() - began}, file.getvalue() or None)
 
 
-def _fit(job: Job) -> Fit:
+def _fit(job: FitJob) -> Fit:
     if job.version != __version__:
         raise EngineError(
             f"The batch was started by bayesrun {job.version}, but this machine has "
@@ -88,7 +89,7 @@ def _fit(job: Job) -> Fit:
 
 
 def _result(fit: Fit) -> dict[str, Any]:
-    diagnosis = fit.record.diagnosis
+    diagnosis, summary = fit.record.diagnosis, fit.summary_columns() | label_column(fit.select())
     return {
         "status": "ok" if fit.converged else "unconverged",
         "backend": fit.backend,
@@ -97,5 +98,5 @@ def _result(fit: Fit) -> dict[str, Any]:
         "divergences": diagnosis.divergences,
         "draws": fit.draws,
         "warnings": " ".join(fit.warnings),
-        "summary": {name: column.tolist() for name, column in fit.summary_columns().items()},
+        "summary": {name: column.tolist() for name, column in summary.items()},
     }

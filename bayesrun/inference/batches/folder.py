@@ -7,12 +7,12 @@ from pathlib import Path
 
 from filelock import Timeout
 
+from bayesrun.atomic import UNFINISHED, replacing, writing
 from bayesrun.engines.locks import locked
 from bayesrun.errors import DataError
-from bayesrun.inference.batches.task import Outcome
-from bayesrun.inference.storage.atomic import UNFINISHED, replacing, writing
+from bayesrun.inference.batches.journal import JOURNAL, Journal, JournalLine
+from bayesrun.inference.batches.task import JobResult
 from bayesrun.inference.storage.identity import file_name
-from bayesrun.inference.storage.journal import JOURNAL, Journal, Line
 
 FITS = "fits"
 TABLES = ("summary.csv", "status.csv")
@@ -22,11 +22,11 @@ def fit_file(title: str, fingerprint: str) -> str:
     return f"{FITS}/{file_name(title, fingerprint)}"
 
 
-class Folder:
+class BatchFolder:
     def __init__(self, path: Path) -> None:
         self.path, self.journal = path, Journal(path)
 
-    def finished(self, fingerprint: str) -> tuple[Line, bytes] | None:
+    def finished(self, fingerprint: str) -> tuple[JournalLine, bytes] | None:
         """A job's result and its fit's file, if both are there and whole."""
         result = self.journal.result(fingerprint)
         if result is None or "file" not in result:
@@ -37,14 +37,14 @@ class Folder:
             return None
         return (result, saved) if zlib.crc32(saved) == result["checksum"] else None
 
-    def begin(self, plan: Line) -> None:
+    def begin(self, plan: JournalLine) -> None:
         if plan != self.journal.plan:
             with writing(self.path):
                 for name in TABLES:  # they describe other jobs
                     (self.path / name).unlink(missing_ok=True)
             self.journal.add(plan)
 
-    def record(self, title: str, fingerprint: str, outcome: Outcome) -> None:
+    def record(self, title: str, fingerprint: str, outcome: JobResult) -> None:
         """The file first: the journal never speaks of a fit that is not safely stored."""
         result = {"fingerprint": fingerprint} | outcome.result
         if outcome.saved is not None:
@@ -57,12 +57,12 @@ class Folder:
         self.journal.add(result)
 
 
-def stored_file(folder: Path, result: Line) -> Path:
+def stored_file(folder: Path, result: JournalLine) -> Path:
     return folder / FITS / Path(result["file"]).name
 
 
 @contextmanager
-def claimed(path: Path) -> Iterator[Folder]:
+def claimed(path: Path) -> Iterator[BatchFolder]:
     """The folder, locked against other runs, and cleared of files that were left half written."""
     if not (path / JOURNAL).exists():
         for name in (name for name in TABLES if (path / name).exists()):
@@ -83,4 +83,4 @@ def claimed(path: Path) -> Iterator[Folder]:
                 ) from None
         for leftover in (*path.glob(UNFINISHED), *(path / FITS).glob(UNFINISHED)):
             leftover.unlink()
-        yield Folder(path)
+        yield BatchFolder(path)

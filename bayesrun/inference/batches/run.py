@@ -6,30 +6,28 @@ import weakref
 from collections.abc import Sequence
 from contextlib import closing
 from dataclasses import dataclass, replace
-from numbers import Integral, Real
+from numbers import Real
 from os import PathLike
 from pathlib import Path
 from typing import Any, Literal
 
+from bayesrun.atomic import writing
 from bayesrun.compiler.targets import ENGINES, Backend
 from bayesrun.engines import cleanup, cores
 from bayesrun.engines.job import Program
 from bayesrun.engines.progress import Bar
 from bayesrun.engines.stan import compiler
 from bayesrun.errors import ModelError
-from bayesrun.inference.batches import executors
+from bayesrun.inference.batches import executors, journal
 from bayesrun.inference.batches.batch import Batch
 from bayesrun.inference.batches.datasets import Datasets, datasets_of
-from bayesrun.inference.batches.folder import Folder, claimed
-from bayesrun.inference.batches.job_queue import JobQueue
+from bayesrun.inference.batches.folder import BatchFolder, claimed
+from bayesrun.inference.batches.jobs import JobQueue, Variant, named_models, settled
 from bayesrun.inference.batches.scores import criteria_named
 from bayesrun.inference.batches.task import Task, failure
-from bayesrun.inference.batches.variants import Variant, checked, named_models
 from bayesrun.inference.mcmc.settings import Settings, shows_progress
-from bayesrun.inference.mcmc.stan_text import StanText
-from bayesrun.inference.storage import journal
-from bayesrun.inference.storage.atomic import writing
 from bayesrun.inputs.sources import read_data
+from bayesrun.options import check_whole
 
 
 @dataclass(frozen=True)
@@ -42,8 +40,7 @@ class _Execution:
     progress: bool
 
     def __post_init__(self) -> None:
-        if self.jobs is not None and not (isinstance(self.jobs, Integral) and self.jobs >= 1):
-            raise ModelError(f"jobs is {self.jobs!r}.\nIt must be a whole number, 1 or more.")
+        check_whole("jobs", 1 if self.jobs is None else self.jobs)
         limit = self.timeout
         if limit is not None and not (isinstance(limit, Real) and 0 < limit < math.inf):
             raise ModelError(f"timeout is {limit!r}.\nIt must be a number of seconds above 0.")
@@ -95,8 +92,6 @@ def fit_many(
         for each in backends
     ]
     wanted = criteria_named(criteria)
-    if wanted and any(isinstance(variant.model, StanText) for variant in asked):
-        raise ModelError("Criteria need a model in BUGS or Python, not hand-written Stan.")
     sets, common = datasets_of(datasets), read_data(shared)
     path = cleanup.make_folder() if out is None else Path(out).expanduser().absolute()
     try:
@@ -112,7 +107,7 @@ def fit_many(
 
 
 def _run(
-    folder: Folder,
+    folder: BatchFolder,
     asked: Sequence[Variant],
     datasets: Datasets,
     shared: Any,
@@ -123,7 +118,7 @@ def _run(
     given = asked[0].settings
     seed = (replace(given, seed=earlier["seed"]) if given.seed is None else given).seeded().seed
     seeded = (replace(each, settings=replace(each.settings, seed=seed)) for each in asked)
-    variants = [checked(each, datasets, shared, earlier["chosen"]) for each in seeded]
+    variants = [settled(each, datasets, shared, earlier["chosen"]) for each in seeded]
     chosen = {
         before.identity: [after.settings.backend, after.reason]
         for before, after in zip(asked, variants, strict=True)
@@ -150,7 +145,9 @@ def _run(
             _work_through(queue, folder, execution)
 
 
-def _contents(queue: JobQueue, variants: Sequence[Variant], datasets: Datasets) -> journal.Line:
+def _contents(
+    queue: JobQueue, variants: Sequence[Variant], datasets: Datasets
+) -> journal.JournalLine:
     return {
         "columns": list(datasets.columns),
         "notes": [f"{variant.name}: {variant.reason}" for variant in variants if variant.reason],
@@ -162,18 +159,15 @@ def _contents(queue: JobQueue, variants: Sequence[Variant], datasets: Datasets) 
     }
 
 
-def _work_through(queue: JobQueue, folder: Folder, execution: _Execution) -> None:
+def _work_through(queue: JobQueue, folder: BatchFolder, execution: _Execution) -> None:
     count = len(queue.waiting)
     if execution.executor is None:
         lanes = min(execution.jobs or cores.within_quota(), count)
         place, at_once = executors.on_this_machine(lanes), 3 * lanes
         cores_each = max(1, cores.within_quota() // lanes)
     else:
-        place, at_once = (
-            executors.on_executor(execution.executor),
-            execution.jobs or executors.MOST_TASKS,
-        )
-        cores_each = 1
+        place, cores_each = executors.on_executor(execution.executor), 1
+        at_once = execution.jobs or executors.MOST_TASKS
     tasks = (
         (item, Task(job, item.variant.stan, execution.timeout, cores_each, not item.variant.reason))
         for item, job in queue.jobs()

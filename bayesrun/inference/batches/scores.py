@@ -7,11 +7,12 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
-from bayesrun.checks.criteria.information import CRITERIA
+from bayesrun.checks.criteria.ranking import CRITERIA, ranking
 from bayesrun.checks.criteria.same_data import observed_values
 from bayesrun.errors import BayesrunError, DataError, ModelError
 from bayesrun.inference.storage.identity import digest
 from bayesrun.inputs.labels import listed
+from bayesrun.results.display import Display, Displayed, frame_rows
 
 if TYPE_CHECKING:
     from pandas import DataFrame
@@ -39,12 +40,14 @@ def score(fit: Fit, name: str) -> Score:
         "elpd": float(found.elpd),
         "p": float(found.p),
         "doubtful": bool(found.warnings),
-        "observed": digest(observed_values(fit.problem)),
+        "observed": ""
+        if fit.stan_data is not None
+        else digest(observed_values(fit.scored_problem)),
     }
 
 
 @dataclass(frozen=True, repr=False)
-class Comparison:
+class BatchComparison(Displayed):
     """`table` has the models, best first. `elpd` has a row per data set and a column per model.
 
     `left_out` has the keys of data sets that are in no total, as some model has no score there.
@@ -55,11 +58,11 @@ class Comparison:
     left_out: list[Any]
     warnings: list[str]
 
-    def __repr__(self) -> str:
-        return "\n".join([self.table.round(2).to_string(), *self.warnings])
+    def _display(self) -> Display:
+        return Display("", frame_rows(self.table, 2), self.warnings)
 
 
-def compare(scores: Mapping[Any, Mapping[str, Score]], names: Sequence[str]) -> Comparison:
+def compare(scores: Mapping[Any, Mapping[str, Score]], names: Sequence[str]) -> BatchComparison:
     """From each data set's score under each model. `names` are those of the key's parts."""
     import pandas as pd
 
@@ -68,7 +71,8 @@ def compare(scores: Mapping[Any, Mapping[str, Score]], names: Sequence[str]) -> 
     if not kept:
         reasons = (s["error"] for own in scores.values() for s in own.values() if "error" in s)
         raise DataError(f"No data set has a score under every model.\n{next(reasons, '')}".strip())
-    if unlike := [k for k, own in kept.items() if len({s["observed"] for s in own.values()}) > 1]:
+    observed = {key: {s["observed"] for s in own.values()} - {""} for key, own in kept.items()}
+    if unlike := [key for key in kept if len(observed[key]) > 1]:
         raise ModelError(
             f"The models observe different values in {listed(unlike)}, so their scores do not "
             "compare.\nFit them to the same outcomes, on the same scale."
@@ -80,29 +84,13 @@ def compare(scores: Mapping[Any, Mapping[str, Score]], names: Sequence[str]) -> 
         )
         for field in ("elpd", "p")
     )
-    return Comparison(_totals(elpd, p), elpd, left_out, _warnings(kept, left_out))
+    wins = elpd.idxmax(axis=1).value_counts().reindex(elpd.columns, fill_value=0)
+    table = ranking(elpd, p).assign(best_in=wins, datasets=len(elpd))
+    return BatchComparison(table, elpd, left_out, _warnings(kept, left_out))
 
 
 def _is_usable(own: Score) -> bool:
     return math.isfinite(own.get("elpd", math.nan))
-
-
-def _totals(elpd: DataFrame, p: DataFrame) -> DataFrame:
-    """Standard errors treat the data sets, not their rows, as the independent units."""
-    import pandas as pd
-
-    gaps = elpd.sub(elpd[elpd.sum().idxmax()], axis=0)
-    table = {
-        "elpd": elpd.sum(),
-        "se": elpd.std() * math.sqrt(len(elpd)),
-        "p": p.sum(),
-        "elpd_diff": gaps.sum(),
-        "se_diff": gaps.std() * math.sqrt(len(elpd)),
-        "best_in": elpd.idxmax(axis=1).value_counts().reindex(elpd.columns, fill_value=0),
-        "datasets": len(elpd),
-    }
-    ordered = pd.DataFrame(table).sort_values("elpd", ascending=False, kind="stable")
-    return ordered.rename_axis("model")
 
 
 def _warnings(kept: Mapping[Any, Mapping[str, Score]], left_out: list[Any]) -> list[str]:

@@ -1,7 +1,6 @@
 """Fitting made-up data sets, and setting each fit beside the values that made its data."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from numbers import Integral
 from pathlib import Path
 from typing import Any
 
@@ -10,18 +9,20 @@ import pandas as pd
 
 from bayesrun.arrays import Array
 from bayesrun.compiler.analysis.variables import Role
+from bayesrun.compiler.numeric.completion import Stream
 from bayesrun.compiler.numeric.evaluate import log_density
 from bayesrun.compiler.problem import Problem
 from bayesrun.errors import DataError, ModelError
 from bayesrun.fit import Fit
 from bayesrun.inference.batches.batch import Batch
+from bayesrun.inference.batches.journal import Journal
 from bayesrun.inference.batches.run import fit_many
 from bayesrun.inference.mcmc.settings import Settings
 from bayesrun.inference.storage.identity import digest
-from bayesrun.inference.storage.journal import Journal
 from bayesrun.inputs.sources import read_data
 from bayesrun.model import Model
-from bayesrun.results.intervals import credible_interval
+from bayesrun.options import check_share, check_whole
+from bayesrun.results.summary import credible_interval
 
 LOG_LIKELIHOOD = "log likelihood"
 MOST_SIMULATIONS = 1_000_000
@@ -60,11 +61,8 @@ def study(
     """The batch, and a row for each simulation, fit and parameter."""
     if not isinstance(model, Model):
         raise ModelError(f"{model!r:.80} is not a model.\nGive an instance, such as Coin().")
-    if not (isinstance(count, Integral) and 2 <= count <= MOST_SIMULATIONS):
-        raise ModelError(
-            f"simulations is {count!r}.\nIt must be a whole number from 2 to {MOST_SIMULATIONS:,}."
-        )
-    credible_interval(np.zeros((1, 2)), prob)  # a bad prob must not cost the fits
+    check_whole("simulations", count, 2, MOST_SIMULATIONS)
+    check_share("prob", prob)
     out, seed = options.get("out"), options.pop("seed", None)
     if seed is None and out is not None:
         seed = (Journal(Path(out).expanduser()).plan or {}).get("seed")
@@ -123,7 +121,7 @@ def _beside(fit: Fit, truth: Mapping[str, Any], prob: float) -> dict[str, Array]
         names.append(LOG_LIKELIHOOD)
         table = {name: np.append(column, np.nan) for name, column in table.items()}
         actual, draws = np.append(actual, fits[0]), np.vstack([draws, fits[1:]])
-    rng = np.random.default_rng([fit.seed, 6])
+    rng = np.random.default_rng([fit.seed, Stream.RANKS])
     return {"Parameter": np.array(names), **table, "rank": _ranks(actual, draws, rng)}
 
 

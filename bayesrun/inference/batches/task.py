@@ -19,7 +19,7 @@ _own = threading.local()  # a fitter is killed when its thread ends
 
 @dataclass(frozen=True)
 class Task:
-    """`job` is the pickle of a `fitter.Job`. `stan` is a program to compile beforehand."""
+    """`job` is the pickle of a `fitter.FitJob`. `stan` is a program to compile beforehand."""
 
     job: bytes
     stan: tuple[str, bool] | None = None
@@ -29,7 +29,7 @@ class Task:
 
 
 @dataclass(frozen=True)
-class Outcome:
+class JobResult:
     """`result` is for the journal. `saved` is the fit's file, if the job made one."""
 
     result: dict[str, Any]
@@ -40,13 +40,13 @@ class _StoppedError(BayesrunError):
     pass
 
 
-def failure(error: BaseException | str, seconds: float = 0.0) -> Outcome:
+def failure(error: BaseException | str, seconds: float = 0.0) -> JobResult:
     ours = isinstance(error, BayesrunError | str)
     message = str(error) if ours else f"{type(error).__name__}: {error}"
-    return Outcome({"status": "failed", "error": message, "seconds": seconds})
+    return JobResult({"status": "failed", "error": message, "seconds": seconds})
 
 
-def perform(task: Task, stop: threading.Event | None = None) -> Outcome:
+def perform(task: Task, stop: threading.Event | None = None) -> JobResult:
     """The time limit leaves out starting the process and compiling Stan."""
     began: float | None = None
 

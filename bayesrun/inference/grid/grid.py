@@ -3,12 +3,11 @@
 from __future__ import annotations
 
 import copy
-from collections.abc import Callable, Mapping, Sequence
-from functools import cached_property, reduce
+from collections.abc import Mapping, Sequence
+from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from scipy.special import softmax
 
 from bayesrun.arrays import Array
 from bayesrun.checks.predict.scenario import with_further_data
@@ -17,19 +16,17 @@ from bayesrun.compiler.analysis.describe import number_text
 from bayesrun.compiler.analysis.variables import Role, State
 from bayesrun.compiler.numeric.completion import Stream
 from bayesrun.compiler.numeric.evaluate import needed_states, row_log_density
-from bayesrun.compiler.numeric.mode import LogDensity
 from bayesrun.compiler.problem import Problem
 from bayesrun.errors import DataError, ModelError, did_you_mean
 from bayesrun.inference.approximation import Approximation
 from bayesrun.inference.direct import DirectModel, log_product, with_parameters
-from bayesrun.inference.grid.quadrature import log_integral, product
-from bayesrun.inference.grid.ranges import DEFAULT_POINTS, MAX_POINTS, Ranges
-from bayesrun.inference.prior.prior import checked
+from bayesrun.inference.grid.evidence import log_mass
+from bayesrun.inference.grid.lattice import DEFAULT_POINTS, MAX_POINTS, Lattice, Ranges
+from bayesrun.inference.prior.prior import draws_and_seed
 from bayesrun.inputs.labels import listed
 from bayesrun.language.spec.statements import Spec
+from bayesrun.options import check_share
 from bayesrun.results import display
-from bayesrun.results.axes import unused_name
-from bayesrun.results.intervals import check_probability
 from bayesrun.results.summary import Columns
 
 if TYPE_CHECKING:
@@ -53,7 +50,7 @@ def grid(spec: Spec, data: Any, points: int | Mapping[str, Any]) -> Grid:
     return Grid([space], points)
 
 
-class Grid:
+class Grid(display.Displayed):
     """A posterior at every combination of some parameter values, from `model.grid(data)`.
 
     Example:
@@ -99,9 +96,7 @@ class Grid:
         updated = len(self._spaces) > 1
         prior = self.lattice.shares(self.log_prior) if updated else np.exp(self.log_prior)
         likelihood = np.exp(self.log_likelihood)
-        return _grid_table(
-            self.lattice, prior=prior, likelihood=likelihood, posterior=self.posterior
-        )
+        return self.lattice.table(prior=prior, likelihood=likelihood, posterior=self.posterior)
 
     @cached_property
     def log_evidence(self) -> float:
@@ -124,7 +119,7 @@ class Grid:
             own = Grid(self._spaces, self._coarse_points)
         counts = [own.lattice.axes[column] for column in np.flatnonzero(space.discrete)]
         region = None if space.discrete.all() else own._ranges.region
-        return log_integral(space, self._log_density, region, counts)
+        return log_mass(space, self._log_density, region, counts)
 
     @property
     def evidence(self) -> float:
@@ -156,7 +151,7 @@ class Grid:
 
         The result summarises, predicts and plots like a fit: `grid.sample(seed=1).predict()`.
         """
-        draws, seed = checked(draws, seed)
+        draws, seed = draws_and_seed(draws, seed)
         rng = np.random.default_rng([seed, Stream.GRID])
         return Approximation(
             self.space, rng.choice(self.lattice.points, draws, p=self.posterior), seed
@@ -164,10 +159,12 @@ class Grid:
 
     def summary(self, prob: float = 0.95) -> DataFrame:
         """`mean`, `sd`, the points `lower` and `upper` that cut off equal tails, and `median`."""
-        return _frame(self._summarise(prob)).set_index("Parameter")
+        import pandas as pd
+
+        return pd.DataFrame(self._summarise(prob)).set_index("Parameter")
 
     def _summarise(self, prob: float) -> Columns:
-        check_probability(prob)
+        check_share("prob", prob)
         rows = []
         for column, axis in enumerate(self.lattice.axes):
             shares = self.lattice.marginal(self.posterior, column)
@@ -195,21 +192,12 @@ class Grid:
         """Prior, likelihood and posterior side by side, in a row for each parameter."""
         from bayesrun.plots.grid import plot_grid
 
-        return plot_grid(_curves(self), self.notes)
+        return plot_grid(self)
 
-    def _abridged(self) -> tuple[str, display.Rows, list[str]]:
-        heading = f"{self.space.problem.name} on a grid of {len(self.posterior):,} points"
-        return (
-            f"{heading}, with 95% intervals",
-            display.format_rows(self._summarise(0.95)),
-            self.notes,
-        )
-
-    def __repr__(self) -> str:
-        return display.as_text(*self._abridged())
-
-    def _repr_html_(self) -> str:
-        return display.as_html(*self._abridged())
+    def _display(self) -> display.Display:
+        size = f"a grid of {len(self.posterior):,} points"
+        heading = f"{self.space.problem.name} on {size}, with 95% intervals"
+        return display.Display(heading, display.format_rows(self._summarise(0.95)), self.notes)
 
 
 class Steps:
@@ -253,141 +241,26 @@ class Steps:
     @cached_property
     def table(self) -> DataFrame:
         """The grid's table for each `step`, from 1. A step's prior is the posterior before it."""
+        import pandas as pd
+
         parts = [
-            _grid_table(
-                self._lattice,
-                step=np.full(len(likelihood), step),
+            self._lattice.table(
+                step=step,
                 prior=self._beliefs[step - 1],
                 likelihood=np.exp(likelihood),
                 posterior=self._beliefs[step],
             )
             for step, likelihood in enumerate(self._likelihoods, 1)
         ]
-        table = _stacked(parts)
+        table = pd.concat(parts, ignore_index=True)
         return table[["step", *table.columns.drop("step")]]
 
     def plot(self, parameter: str | None = None, *, page: int = 1) -> ggplot:
         """A panel per step, with its prior dashed and its posterior solid."""
-        from bayesrun.plots.grid import page_of_steps, plot_steps
+        from bayesrun.plots.grid import plot_steps
 
-        lattice, names = self._lattice, self._lattice.space.names
+        names = self._lattice.space.names
         if parameter not in names and (parameter or len(names) > 1):
             raise ModelError(f'Name one of {listed(names)} to plot, as in plot("{names[0]}").')
         column = names.index(parameter) if parameter else 0
-        steps, notes = page_of_steps(len(self._titles), page)
-        parts = [
-            _marginal_curve(
-                lattice,
-                column,
-                lattice.evened(lattice.marginal(shares, column), column),
-                curve=curve,
-                Panel=self._titles[step],
-            )
-            for step in steps
-            for curve, shares in zip(("prior", "posterior"), self._beliefs[step:], strict=False)
-        ]
-        return plot_steps(_stacked(parts), notes)
-
-
-class Lattice:
-    """Every combination of the values on `axes`. Flat arrays have an entry per row of `points`."""
-
-    def __init__(self, space: DirectModel, axes: Sequence[Array]) -> None:
-        self.space, self.axes = space, tuple(axes)
-        self.shape = tuple(map(len, axes))
-        self.points = product(axes)
-        self._widths = [
-            np.ones(len(axis)) if discrete or len(axis) == 1 else np.gradient(axis)
-            for axis, discrete in zip(axes, space.discrete, strict=True)
-        ]
-        self._log_volumes = np.log(reduce(np.multiply.outer, self._widths)).ravel()
-
-    def shares(self, *logs: Array) -> Array:
-        """The product of densities, weighted by the size of each point's cell, to sum to 1."""
-        with np.errstate(invalid="ignore"):
-            return softmax(log_product(*logs, self._log_volumes))
-
-    def marginal(self, shares: Array, column: int) -> Array:
-        others = tuple(axis for axis in range(len(self.shape)) if axis != column)
-        return shares.reshape(self.shape).sum(others)
-
-    def evened(self, marginal: Array, column: int) -> Array:
-        """A marginal as heights to draw, which uneven spacing does not distort."""
-        return marginal * self._widths[column].mean() / self._widths[column]
-
-    def finite(self, logs: Array, log_density: LogDensity) -> Array:
-        """`logs`, with the mean over its cell in place of a density that is infinite at an end."""
-        rows = np.flatnonzero(logs == np.inf)
-        if not len(rows):
-            return logs
-        points, space = self.points[rows], self.space
-        at = np.unravel_index(rows, self.shape)
-        widths = np.stack([own[index] for own, index in zip(self._widths, at, strict=True)], axis=1)
-        inwards = ((points == space.lower) * 1.0 - (points == space.upper)) * ~space.discrete
-        logs = logs.copy()
-        logs[rows] = _mean_over_cell(lambda move: log_density(points + move), inwards * widths / 2)
-        return np.where(logs == np.inf, -np.inf, logs)  # an infinity elsewhere holds no mass
-
-
-def _mean_over_cell(log_density_at: Callable[[Array], Array], half_cells: Array) -> Array:
-    """Near such an end the density goes as x^(a - 1), so two values give a, and a the integral."""
-    near = 1e-6
-    result = close = log_density_at(near * half_cells)
-    for column in np.flatnonzero(half_cells.any(0)):
-        halved = near * half_cells * np.where(np.arange(half_cells.shape[1]) == column, 0.5, 1)
-        with np.errstate(invalid="ignore"):
-            power = 1 + (close - log_density_at(halved)) / np.log(2)
-        factor = near ** (1 - power) / (2 * np.maximum(power, 1e-6))
-        result = result + np.log(np.where(power < 0.999, factor, 1))
-    return result
-
-
-def _grid_table(lattice: Lattice, **columns: Array) -> DataFrame:
-    space = lattice.space
-    parameters = {
-        unused_name(name, columns): _typed(values, bool(discrete))
-        for name, values, discrete in zip(
-            space.names, lattice.points.T, space.discrete, strict=True
-        )
-    }
-    return _frame(parameters | columns)
-
-
-def _typed(values: Array, discrete: bool) -> Array:
-    return values.astype(int) if discrete and (values == np.round(values)).all() else values
-
-
-def _marginal_curve(lattice: Lattice, column: int, heights: Array, **keys: object) -> DataFrame:
-    space = lattice.space
-    about = {"Parameter": space.names[column], "discrete": space.discrete[column], **keys}
-    return _frame({"value": lattice.axes[column], "height": heights, **about})
-
-
-def _curves(grid: Grid) -> DataFrame:
-    """Each parameter's prior and posterior, and its likelihood, which is their ratio."""
-    lattice, parts = grid.lattice, []
-    prior = lattice.shares(grid.log_prior)
-    for column in range(grid.space.size):
-        before, after = (lattice.marginal(shares, column) for shares in (prior, grid.posterior))
-        ratio = np.divide(after, before, out=np.zeros(len(after)), where=before > 0)
-        if grid.space.size == 1:  # it is known even where the prior is 0
-            ratio = np.exp(grid.log_likelihood - grid.log_likelihood.max())
-        heights = {
-            "prior": lattice.evened(before, column),
-            "likelihood": ratio / ratio.sum(),
-            "posterior": lattice.evened(after, column),
-        }
-        parts += [_marginal_curve(lattice, column, h, curve=name) for name, h in heights.items()]
-    return _stacked(parts)
-
-
-def _frame(columns: Mapping[str, Any]) -> DataFrame:
-    import pandas as pd
-
-    return pd.DataFrame(columns)
-
-
-def _stacked(frames: Sequence[DataFrame]) -> DataFrame:
-    import pandas as pd
-
-    return pd.concat(frames, ignore_index=True)
+        return plot_steps(self._lattice, column, self._beliefs, self._titles, page)

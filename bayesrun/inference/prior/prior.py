@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 
 from bayesrun.arrays import Array
-from bayesrun.checks.posterior import Predictive
 from bayesrun.compiler.analysis.bound import bind
 from bayesrun.compiler.analysis.checks import refuse_improper
 from bayesrun.compiler.analysis.variables import Role
@@ -15,19 +14,20 @@ from bayesrun.compiler.numeric.ancestral import draw_prior
 from bayesrun.compiler.numeric.completion import Completion
 from bayesrun.compiler.problem import Problem
 from bayesrun.errors import BayesrunError, ModelError
+from bayesrun.fit import Predictive
 from bayesrun.inference.mcmc.settings import Settings
 from bayesrun.inputs.labels import listed
 from bayesrun.language.spec.statements import Definition, Spec
 from bayesrun.results.datatree import Groups, Labelled
 
 
-def checked(draws: int, seed: int | None) -> tuple[int, int]:
+def draws_and_seed(draws: int, seed: int | None) -> tuple[int, int]:
     """The number of draws, and a seed that is made up if none is given."""
     settings = Settings.checked(draws=draws, seed=seed).seeded()
     return settings.draws or 4000, settings.seed or 0
 
 
-class Forward:
+class ForwardModel:
     """A problem with its outcomes set aside. `given` is the one that still has them."""
 
     def __init__(self, spec: Spec, data: Any, seed: int) -> None:
@@ -72,7 +72,7 @@ class Prior(Predictive):
 
     arviz_group = "prior"
 
-    def __init__(self, forward: Forward, draws: int) -> None:
+    def __init__(self, forward: ForwardModel, draws: int) -> None:
         problem, sample = forward.problem, forward.sample(draws)
         self.seed, self.outcomes = problem.seed, tuple(forward.outcomes)
         self._name, self._problem = problem.name, forward.given
@@ -95,17 +95,19 @@ class Prior(Predictive):
         others = {name: values for name, values in drawn.items() if name not in outcomes}
         return {"prior": others, "prior_predictive": outcomes}
 
-    def _heading(self) -> str:
+    @property
+    def heading(self) -> str:
         return f"The prior of {self._name}: {self.draws:,} draws, seed {self.seed}"
 
-    def _remarks(self) -> list[str]:
+    @property
+    def notes(self) -> list[str]:
         kept = [f"Kept as constraints: {listed(self._constraints)}."] if self._constraints else []
         return [f"Drawn as outcomes: {listed(self.outcomes) or 'nothing'}.", *kept]
 
 
 def prior(spec: Spec, data: Any, draws: int, seed: int | None) -> Prior:
-    draws, seed = checked(draws, seed)
-    return Prior(Forward(spec, data, seed), draws)
+    draws, seed = draws_and_seed(draws, seed)
+    return Prior(ForwardModel(spec, data, seed), draws)
 
 
 def trick_refusal(statement: Definition) -> ModelError:

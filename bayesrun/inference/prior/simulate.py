@@ -12,13 +12,14 @@ from bayesrun.compiler.analysis.variables import Role
 from bayesrun.compiler.given_values import check_computed, read_values
 from bayesrun.compiler.problem import Problem
 from bayesrun.errors import DataError, ModelError
-from bayesrun.inference.prior.prior import Forward, checked, trick_refusal
+from bayesrun.inference.prior.prior import ForwardModel, draws_and_seed, trick_refusal
 from bayesrun.inference.prior.recording import censored_columns, with_new_gaps
 from bayesrun.inputs.dataset import Axis
-from bayesrun.inputs.entry import Entry, Labels
+from bayesrun.inputs.entry import Entry
 from bayesrun.inputs.labels import listed
 from bayesrun.inputs.sources import read_data
 from bayesrun.language.spec.statements import Spec
+from bayesrun.results.layout import decoded
 
 if TYPE_CHECKING:
     from pandas import DataFrame
@@ -76,7 +77,7 @@ def _as_data(
         is_size = name in dataset.inferred or (form and column not in entries)
         if name in outcomes or not (is_size or name in problem.spec.dialect.internal):
             axes = problem.layouts[name].axes if name in problem.layouts else ()
-            data[column] = _labelled(_decoded(values, dataset.levels.get(name)), axes)
+            data[column] = _labelled(decoded(values, dataset.levels.get(name)), axes)
     if any(hasattr(value, "iloc") for value in data.values()):  # rows may have been reordered
         return data
     return _spare_labels(entries, dataset.unused) | data
@@ -88,21 +89,8 @@ def _spare_labels(entries: Mapping[str, Entry], unused: tuple[str, ...]) -> dict
     for entry in (entries[name] for name in unused):
         with suppress(DataError):  # an unused column need not be readable
             if len(entry.shape) == 1 and entry.holds_labels:
-                spare[entry.name] = _decoded(entry.codes(entry.levels()), entry.levels())
+                spare[entry.name] = decoded(entry.codes(entry.levels()), entry.levels())
     return spare
-
-
-def _decoded(values: Array, levels: Labels | None) -> Any:
-    if not levels:
-        is_whole = np.all((values == np.round(values)) & (np.abs(values) < 2**53))
-        numbers = np.array(values, int if is_whole else float)
-        return numbers if numbers.ndim else numbers.item()
-    positions = np.nan_to_num(values).astype(int) - 1
-    if values.ndim != 1:
-        return np.array([*levels, None], object)[positions]
-    import pandas as pd
-
-    return pd.Categorical.from_codes(positions, list(levels))
 
 
 def _labelled(values: Any, axes: tuple[Axis, ...]) -> Any:
@@ -117,8 +105,8 @@ def _labelled(values: Any, axes: tuple[Axis, ...]) -> Any:
 def simulate(
     spec: Spec, data: Any, values: Mapping[str, Any] | None, seed: int | None
 ) -> Simulation:
-    seed, entries = checked(1, seed)[1], read_data(data)
-    forward = Forward(spec, entries, seed)
+    seed, entries = draws_and_seed(1, seed)[1], read_data(data)
+    forward = ForwardModel(spec, entries, seed)
     _refuse_computed_outcomes(forward)
     problem = forward.problem
     unknowns = problem.bound.names_with(Role.FREE, Role.FORWARD, Role.DERIVED)
@@ -147,7 +135,7 @@ def simulate(
     return Simulation(_as_data(forward.given, entries, columns), truth, tuple(outcomes), seed)
 
 
-def _refuse_computed_outcomes(forward: Forward) -> None:
+def _refuse_computed_outcomes(forward: ForwardModel) -> None:
     for statement in forward.given.spec.definitions:
         if statement.target.name in forward.tricks:
             raise trick_refusal(statement)
@@ -158,7 +146,7 @@ def _refuse_computed_outcomes(forward: Forward) -> None:
             raise ModelError(statement.place.explain(fault, cure))
 
 
-def _recorded(forward: Forward, name: str, drawn: Array) -> Array:
+def _recorded(forward: ForwardModel, name: str, drawn: Array) -> Array:
     """The outcome as data, with the gaps that the real data have.
 
     A gap under WinBUGS's `C(,)` would claim that the value is censored, so it is filled.

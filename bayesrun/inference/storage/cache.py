@@ -5,13 +5,13 @@ from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
+from bayesrun.atomic import WriteError, writing
 from bayesrun.compiler.problem import Problem
 from bayesrun.errors import BayesrunError
 from bayesrun.fit import PACKAGE, Fit
 from bayesrun.inference.mcmc.driver import run_fit
 from bayesrun.inference.mcmc.handwritten import Posed
 from bayesrun.inference.mcmc.settings import Settings
-from bayesrun.inference.storage.atomic import WriteError, writing
 from bayesrun.inference.storage.fits import load_fit, save_fit
 from bayesrun.inference.storage.identity import file_name, fingerprint
 

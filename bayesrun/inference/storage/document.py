@@ -1,10 +1,10 @@
 """A fit's model, data, settings and record as JSON values and arrays, and back.
 
-Every key is spelt out here, so that renaming a field of a class cannot change the format.
+The keys are spelt out here, so that renaming a field of a class cannot change the format.
 """
 
 from collections.abc import Mapping
-from dataclasses import replace
+from dataclasses import asdict, replace
 from typing import Any
 
 import numpy as np
@@ -121,10 +121,6 @@ def settings_json(settings: Settings) -> Json:
     }
 
 
-def read_settings(stored: Json) -> Settings:
-    return Settings.checked(**stored)
-
-
 def _numbers(inits: Mapping[str, Any]) -> dict[str, Any]:
     return {str(name): _floats(given) for name, given in inits.items()}
 
@@ -141,7 +137,7 @@ def _plain(options: Mapping[str, Any]) -> Json:
 
 
 def record_json(record: Record) -> Json:
-    diagnosis, checkpoint = record.diagnosis, record.checkpoint
+    checkpoint = record.checkpoint
     kept = checkpoint.unfinished
     return {
         "backend": record.backend,
@@ -153,16 +149,7 @@ def record_json(record: Record) -> Json:
         "widening": record.widening,
         "finished": record.finished,
         "weak": record.weak,
-        "diagnosis": {
-            "converged": diagnosis.converged,
-            "warnings": diagnosis.warnings,
-            "notes": diagnosis.notes,
-            "worst_rhat": diagnosis.worst_rhat,
-            "least_ess": diagnosis.least_ess,
-            "divergences": diagnosis.divergences,
-            "drifting": diagnosis.drifting,
-            "stuck": diagnosis.stuck,
-        },
+        "diagnosis": asdict(record.diagnosis),
         "checkpoint": {
             "points": [{n: np.asarray(v) for n, v in point.items()} for point in checkpoint.points],
             "tuning": _plain(checkpoint.tuning),

@@ -9,18 +9,18 @@ from typing import BinaryIO
 import numpy as np
 
 from bayesrun.arrays import Array
+from bayesrun.atomic import replacing
 from bayesrun.compiler.analysis.variables import Role
 from bayesrun.compiler.numeric.completion import MAX_RESULT_VALUES, spread
 from bayesrun.fit import Fit
 from bayesrun.inference.mcmc.handwritten import Posed, StanProblem
+from bayesrun.inference.mcmc.settings import Settings
 from bayesrun.inference.storage import container, document
-from bayesrun.inference.storage.atomic import replacing
 from bayesrun.inference.storage.document import Json
 from bayesrun.inference.storage.identity import versions
-from bayesrun.results.axes import unused_name
 from bayesrun.results.cells import Cells
 from bayesrun.results.draws import layout_of
-from bayesrun.results.layout import Layout
+from bayesrun.results.layout import Layout, unused_name
 from bayesrun.results.record import Segment
 
 
@@ -92,7 +92,7 @@ def load_fit(path: str | PathLike[str]) -> Fit:
     file = container.Container(path)
     with container.reading(path):
         whole = file.document
-        subject, settings = document.read_subject(whole), document.read_settings(whole["settings"])
+        subject, settings = document.read_subject(whole), Settings.checked(**whole["settings"])
         segments = _segments(file, subject, settings.chains)
         fit = Fit(subject, settings, document.read_record(whole["record"]), segments)
         return fit.derive(**whole["derived"])

@@ -225,3 +225,14 @@ def test_models_that_censor_at_different_limits_do_not_compare():
     batch = br.fit_many(models, [data], backend="jags", criteria="waic", seed=1)
     with pytest.raises(br.ModelError, match="different values"):
         batch.compare("waic")
+
+
+def test_a_summary_never_files_different_groups_under_one_name(pool):
+    text = "for (j in 1:J) { a[j] ~ dnorm(0, 1e-4) } for (i in 1:N) { y[i] ~ dnorm(a[g[i]], 100) }"
+    model = br.Model.from_jags(f"model {{ {text} }}")
+    sets = {"Ann": {"g": ["hi", "lo"], "y": [9, 1]}, "Bo": {"g": ["lo", "mid"], "y": [1, 5]}}
+    table = br.fit_many(model, sets, backend="jags", seed=1, executor=pool).summary()
+    means = table.groupby("Parameter")["mean"].mean().round().to_dict()
+    assert means == {"a[hi]": 9, "a[lo]": 1, "a[mid]": 5}
+    table = br.fit_many(model, [sets["Ann"]], backend="jags", seed=1, executor=pool).summary()
+    assert (list(table["Parameter"]), list(table["label"])) == (["a[1]", "a[2]"], ["hi", "lo"])

@@ -8,11 +8,9 @@ import pandas as pd
 from bayesrun.arrays import Array
 from bayesrun.checks.predict.new_data import NewData
 from bayesrun.compiler.analysis.variables import Role
-from bayesrun.inputs.dataset import Label
 from bayesrun.language.spec.name_graph import NameGraph
-from bayesrun.results.axes import axis_labels, unused_name
-from bayesrun.results.intervals import credible_interval
-from bayesrun.results.layout import Layout
+from bayesrun.results.layout import Layout, axis_labels, decoded, unused_name
+from bayesrun.results.summary import credible_interval
 
 _RESULTS = ("mean", "median", "lower", "upper", "Chain", "Iteration", "value")
 
@@ -52,24 +50,17 @@ def predictor_frame(
         title, levels = new.column(other), new.dataset.levels.get(other)
         picked = values[tuple(places.get(plate, slice(None)) for plate in axes)]
         if not spare:
-            columns[title] = _decoded(picked, levels)
+            columns[title] = decoded(picked, levels)
             continue
         for at, label in enumerate(axis_labels(layouts[other].axes[-1], values.shape[-1])):
-            columns[f"{title}[{label}]"] = _decoded(picked[:, at], levels)
+            columns[f"{title}[{label}]"] = decoded(picked[:, at], levels)
     labelled = {
-        axis.name: _decoded(index + 1.0, axis.labels)
+        axis.name: decoded(index + 1.0, axis.labels)
         for axis, index in zip(layout.axes, indices, strict=True)
         if axis.name not in columns and (axis.labels or len(indices) > 1 or not columns)
     }
     named = {unused_name(title, _RESULTS): own for title, own in (labelled | columns).items()}
     return pd.DataFrame(named, index=cells)
-
-
-def _decoded(values: Array, levels: tuple[Label, ...] | None) -> object:
-    if levels:
-        return pd.Categorical.from_codes(np.nan_to_num(values).astype(int) - 1, list(levels))
-    is_whole = np.all((values == np.round(values)) & (np.abs(values) < 2**53))
-    return values.astype(int) if is_whole else values
 
 
 def with_summary(

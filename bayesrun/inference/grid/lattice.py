@@ -1,20 +1,28 @@
 """Which values of each parameter a grid visits."""
 
+from __future__ import annotations
+
 import math
-from collections.abc import Mapping, Sequence
-from functools import cached_property
+from collections.abc import Callable, Mapping, Sequence
+from functools import cached_property, reduce
 from numbers import Integral
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
+from scipy.special import softmax
 
 from bayesrun.arrays import Array
-from bayesrun.compiler.numeric.mode import LogDensity
+from bayesrun.compiler.numeric.mode import PointDensity
+from bayesrun.compiler.numeric.quadrature import product
 from bayesrun.errors import ModelError, did_you_mean
-from bayesrun.inference.direct import DirectModel
+from bayesrun.inference.direct import DirectModel, log_product
 from bayesrun.inference.locate import Region, locate
 from bayesrun.inputs.entry import Entry
 from bayesrun.inputs.labels import listed
+from bayesrun.results.layout import decoded, unused_name
+
+if TYPE_CHECKING:
+    from pandas import DataFrame
 
 DEFAULT_POINTS = 20
 MAX_POINTS = 4_000_000
@@ -25,7 +33,7 @@ _MOST_LISTED = 2000  # values of a count that are all visited, however unlikely
 class Ranges:
     """`axes` has the values of each column. Those of `windowed` counts may need widening."""
 
-    def __init__(self, space: DirectModel, log_density: LogDensity, points: Any) -> None:
+    def __init__(self, space: DirectModel, log_density: PointDensity, points: Any) -> None:
         self.space, self._log_density = space, log_density
         asked = _per_column(space, points)
         spans = space.upper - space.lower + 1
@@ -126,3 +134,68 @@ def _wish(name: str, given: Any) -> int | Array:
     if values.ndim != 1 or not len(values) or np.isnan(values).any():
         raise ModelError(f"The points for {name} are not a list of numbers.\nGive one, or a count.")
     return np.unique(values)
+
+
+class Lattice:
+    """Every combination of the values on `axes`. Flat arrays have an entry per row of `points`."""
+
+    def __init__(self, space: DirectModel, axes: Sequence[Array]) -> None:
+        self.space, self.axes = space, tuple(axes)
+        self.shape = tuple(map(len, axes))
+        self.points = product(axes)
+        self._widths = [
+            np.ones(len(axis)) if discrete or len(axis) == 1 else np.gradient(axis)
+            for axis, discrete in zip(axes, space.discrete, strict=True)
+        ]
+        self._log_volumes = np.log(reduce(np.multiply.outer, self._widths)).ravel()
+
+    def shares(self, *logs: Array) -> Array:
+        """The product of densities, weighted by the size of each point's cell, to sum to 1."""
+        with np.errstate(invalid="ignore"):
+            return softmax(log_product(*logs, self._log_volumes))
+
+    def marginal(self, shares: Array, column: int) -> Array:
+        others = tuple(axis for axis in range(len(self.shape)) if axis != column)
+        return shares.reshape(self.shape).sum(others)
+
+    def heights(self, shares: Array, column: int) -> Array:
+        """The marginal as a curve to draw, which uneven spacing does not distort."""
+        return self.marginal(shares, column) * self._widths[column].mean() / self._widths[column]
+
+    def table(self, **columns: Any) -> DataFrame:
+        """A row for each point: the parameters, then these columns."""
+        import pandas as pd
+
+        parameters = {
+            unused_name(name, columns): decoded(values, None) if discrete else values
+            for name, values, discrete in zip(
+                self.space.names, self.points.T, self.space.discrete, strict=True
+            )
+        }
+        return pd.DataFrame(parameters | columns)
+
+    def finite(self, logs: Array, log_density: PointDensity) -> Array:
+        """`logs`, with the mean over its cell in place of a density that is infinite at an end."""
+        rows = np.flatnonzero(logs == np.inf)
+        if not len(rows):
+            return logs
+        points, space = self.points[rows], self.space
+        at = np.unravel_index(rows, self.shape)
+        widths = np.stack([own[index] for own, index in zip(self._widths, at, strict=True)], axis=1)
+        inwards = ((points == space.lower) * 1.0 - (points == space.upper)) * ~space.discrete
+        logs = logs.copy()
+        logs[rows] = _mean_over_cell(lambda move: log_density(points + move), inwards * widths / 2)
+        return np.where(logs == np.inf, -np.inf, logs)  # an infinity elsewhere holds no mass
+
+
+def _mean_over_cell(log_density_at: Callable[[Array], Array], half_cells: Array) -> Array:
+    """Near such an end the density goes as x^(a - 1), so two values give a, and a the integral."""
+    near = 1e-6
+    result = close = log_density_at(near * half_cells)
+    for column in np.flatnonzero(half_cells.any(0)):
+        halved = near * half_cells * np.where(np.arange(half_cells.shape[1]) == column, 0.5, 1)
+        with np.errstate(invalid="ignore"):
+            power = 1 + (close - log_density_at(halved)) / np.log(2)
+        factor = near ** (1 - power) / (2 * np.maximum(power, 1e-6))
+        result = result + np.log(np.where(power < 0.999, factor, 1))
+    return result

@@ -10,22 +10,22 @@ from bayesrun.language.spec.text import expression_text, statement_text
 
 
 @dataclass(frozen=True)
-class Plate:
+class GraphPlate:
     """Loops with the same counter and the same end, such as 1:T and 2:T, are one plate."""
 
     counter: str
     end: Expr
 
     @classmethod
-    def of(cls, loop: Loop) -> "Plate":
+    def of(cls, loop: Loop) -> "GraphPlate":
         last = loop.over.last if isinstance(loop.over, Span) else None
         return cls(loop.counter, last or loop.over)
 
 
 @dataclass(frozen=True)
-class Node:
+class GraphNode:
     name: str
-    plates: tuple[Plate, ...]
+    plates: tuple[GraphPlate, ...]
     parents: tuple[str, ...]
     discrete: bool
     observed: bool
@@ -33,19 +33,19 @@ class Node:
 
 
 @dataclass(frozen=True)
-class Structure:
-    nodes: tuple[Node, ...]
-    captions: Mapping[Plate, str]
+class ModelGraph:
+    nodes: tuple[GraphNode, ...]
+    captions: Mapping[GraphPlate, str]
     statements: tuple[str, ...]
 
 
-def structure_of(spec: Spec, given: Collection[str]) -> Structure:
+def graph_of(spec: Spec, given: Collection[str]) -> ModelGraph:
     """`given` names the variables that have data."""
     model = _Reader(spec, given)
     nodes = tuple(map(model.node, model.shown))
     texts = (model.text(s) for s in spec.definitions if s.target.name in model.shown)
     plates = dict.fromkeys(plate for node in nodes for plate in node.plates)
-    return Structure(nodes, {p: model.caption(p) for p in plates}, tuple(dict.fromkeys(texts)))
+    return ModelGraph(nodes, {p: model.caption(p) for p in plates}, tuple(dict.fromkeys(texts)))
 
 
 def _values_read(*exprs: Expr) -> Iterator[Ref]:
@@ -59,9 +59,9 @@ def _values_read(*exprs: Expr) -> Iterator[Ref]:
             pending.extend(reversed(children(expr)))
 
 
-def _plates_over(element: Ref, loops: Sequence[Loop]) -> tuple[Plate, ...]:
+def _plates_over(element: Ref, loops: Sequence[Loop]) -> tuple[GraphPlate, ...]:
     """In the order of the element's indices."""
-    plates = {loop.counter: Plate.of(loop) for loop in loops}
+    plates = {loop.counter: GraphPlate.of(loop) for loop in loops}
     return tuple(plates[name] for name in names_in(*element.indices) if name in plates)
 
 
@@ -74,7 +74,7 @@ class _Reader:
         self.given |= {entry.name for entry in form.inputs} if form else set()
         self.definitions: dict[str, list[Definition]] = {}
         self.reads: dict[str, list[str]] = {}
-        self.uses: dict[str, list[tuple[Plate, ...]]] = {}
+        self.uses: dict[str, list[tuple[GraphPlate, ...]]] = {}
         self.whole: set[str] = set()
         for statement in spec.definitions:
             self._read(statement)
@@ -135,14 +135,14 @@ class _Reader:
                 found += [each for each in self.reads.get(source, ()) if each not in found]
         return found
 
-    def node(self, name: str) -> Node:
+    def node(self, name: str) -> GraphNode:
         own, sources = self.definitions.get(name, ()), self._sources(name)
         nests = [_plates_over(each.target, each.loops) for each in own] or self.uses[name]
         plates = max(nests, key=len)
         if self.spec.form:
             plates = tuple(p for p in plates if expression_text(p.end) in self.dimensions)
         random = any(map(self._is_random, [name, *self.internal.intersection(sources)]))
-        return Node(
+        return GraphNode(
             name,
             plates=plates,
             parents=tuple(source for source in sources if source in self.shown),
@@ -156,9 +156,9 @@ class _Reader:
         built = self.internal.intersection(self.reads[statement.target.name])
         return (statement.place.text if built else "") or statement_text(statement)
 
-    def caption(self, plate: Plate) -> str:
+    def caption(self, plate: GraphPlate) -> str:
         loops = (loop for each in self.spec.definitions for loop in each.loops)
-        ranges = [loop.over for loop in loops if Plate.of(loop) == plate]
+        ranges = [loop.over for loop in loops if GraphPlate.of(loop) == plate]
         over = _widest(ranges)
         if not (isinstance(over, Span) and over.first):
             return f"{plate.counter} in {expression_text(over)}"

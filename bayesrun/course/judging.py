@@ -6,7 +6,7 @@ import math
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from bayesrun.report.page import Table
+from bayesrun.report.page import HtmlTable
 
 if TYPE_CHECKING:
     from bayesrun.checks.derive import ModelDraws
@@ -57,7 +57,7 @@ def moment_checks(
     ]
 
 
-def check_table(checks: list[Check]) -> Table:
+def check_table(checks: list[Check]) -> HtmlTable:
     """A row per quantity, with two columns for each method."""
     methods = list(dict.fromkeys(check.method for check in checks))
     header = ["", "expected", *(text for method in methods for text in (method, "may miss by"))]
@@ -70,7 +70,7 @@ def check_table(checks: list[Check]) -> Table:
         row[column : column + 2] = _text(check) + mark, f"{check.tolerance:.2g}"
         if check.is_off:
             flagged.add((1 + list(rows).index(check.quantity), column))
-    return Table([header, *rows.values()], frozenset(flagged))
+    return HtmlTable([header, *rows.values()], frozenset(flagged))
 
 
 def _text(check: Check) -> str:

@@ -11,13 +11,13 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
+from bayesrun.atomic import sync_folder, writing
 from bayesrun.errors import DataError
-from bayesrun.inference.storage.atomic import sync_folder, writing
 
 JOURNAL = "journal.log"
 FORMAT = 1
 
-type Line = dict[str, Any]
+type JournalLine = dict[str, Any]
 
 
 class Journal:
@@ -25,7 +25,7 @@ class Journal:
 
     def __init__(self, folder: Path) -> None:
         self.path = folder / JOURNAL
-        self.plan: Line | None = None
+        self.plan: JournalLine | None = None
         self._offsets: dict[str, int] = {}
         self._end = 0  # of the last whole line
         if self.path.exists():
@@ -42,7 +42,7 @@ class Journal:
                     self.plan = None
                 self._end += len(text)
 
-    def _note(self, line: Line) -> None:
+    def _note(self, line: JournalLine) -> None:
         if "plan" not in line:
             self._offsets[line["fingerprint"]] = self._end
         elif line["plan"] > FORMAT:
@@ -53,7 +53,7 @@ class Journal:
         else:
             self.plan = line
 
-    def results(self, fingerprints: Iterable[str]) -> Iterator[Line | None]:
+    def results(self, fingerprints: Iterable[str]) -> Iterator[JournalLine | None]:
         """The latest result with each fingerprint, if there is one."""
         with self.path.open("rb") as file:
             for fingerprint in fingerprints:
@@ -61,10 +61,10 @@ class Journal:
                     file.seek(self._offsets[fingerprint])
                 yield _parse(file.readline()) if fingerprint in self._offsets else None
 
-    def result(self, fingerprint: str) -> Line | None:
+    def result(self, fingerprint: str) -> JournalLine | None:
         return next(self.results([fingerprint])) if fingerprint in self._offsets else None
 
-    def add(self, line: Line) -> None:
+    def add(self, line: JournalLine) -> None:
         """For the holder of the folder's lock. It writes over what a crash left of a line."""
         body = json.dumps(line, separators=(",", ":")).encode()
         text = b"%08x %s\n" % (zlib.crc32(body), body)
@@ -80,6 +80,6 @@ class Journal:
         self._end += len(text)
 
 
-def _parse(text: bytes) -> Line | None:
+def _parse(text: bytes) -> JournalLine | None:
     body = text[9:-1]
     return json.loads(body) if body and text[:8] == b"%08x" % zlib.crc32(body) else None

@@ -4,11 +4,7 @@ import numpy as np
 import pandas as pd
 import plotnine as p9
 
-from bayesrun.arrays import Array
 from bayesrun.plots import style
-from bayesrun.plots.choice import check_count, choose
-from bayesrun.plots.density import histograms
-from bayesrun.results.draws import Draws
 
 _OWN, _GAP = "standard error of elpd", "standard error of the difference from the best"
 
@@ -35,17 +31,6 @@ def comparison_plot(table: pd.DataFrame, criterion: str) -> p9.ggplot:
         ends = p9.aes(x="elpd - se", xend="elpd + se", yend="row", color="bar")
         plot += [p9.geom_segment(ends, bars, size=1), *style.colours(bars, "bar")]
     return plot + p9.geom_point(color=style.PALETTE[0], size=3)
-
-
-def check_plot(title: str, predicted: Array, observed: float, note: str, bins: int) -> p9.ggplot:
-    """A histogram of a statistic's predictions, with a line at its observed value."""
-    check_count("bins", bins)
-    chosen = choose(Draws.from_arrays({title: predicted}), None, None).noting(note)
-    return (
-        histograms(chosen, list(chosen.panels()), bins)
-        + p9.geom_vline(xintercept=observed, color=style.INK, size=1)
-        + p9.labs(x="predicted value")
-    )
 
 
 def pareto_plot(pointwise: pd.DataFrame, limit: float) -> p9.ggplot:

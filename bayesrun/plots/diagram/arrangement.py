@@ -13,7 +13,7 @@ import pygraphviz
 from scipy.optimize import nnls
 
 from bayesrun.arrays import Array
-from bayesrun.plots.graphical.structure import Node, Plate
+from bayesrun.plots.diagram.graph import GraphNode, GraphPlate
 
 HEIGHT, ROW_GAP, NODE_GAP, PADDING, CAPTION = 42.0, 26.0, 16.0, 9.0, 16.0
 LOOP = 30.0  # more width for a node with an arrow to itself
@@ -24,7 +24,7 @@ MAX_GROUPS = 7  # of nodes with the same plates, that are tried in every order
 class Box:
     """A plate, or one piece of a plate that cannot be drawn as a single rectangle."""
 
-    plate: Plate
+    plate: GraphPlate
     members: frozenset[int]
 
 
@@ -33,12 +33,12 @@ class Placement:
     """`boxes` have left, bottom, right and top. An arrow is Bezier points, then its tip."""
 
     centres: Array
-    boxes: list[tuple[Plate, Array]]
+    boxes: list[tuple[GraphPlate, Array]]
     arrows: list[Array]
 
 
 def place(
-    nodes: Sequence[Node], widths: Sequence[float], captions: Mapping[Plate, float]
+    nodes: Sequence[GraphNode], widths: Sequence[float], captions: Mapping[GraphPlate, float]
 ) -> Placement:
     """`widths` are those of the nodes, and `captions` those of the plates' captions."""
     number = {node.name: i for i, node in enumerate(nodes)}
@@ -58,7 +58,7 @@ def place(
 
 
 def _graph(
-    nodes: Sequence[Node], widths: Sequence[float], edges: Sequence[tuple[int, int]]
+    nodes: Sequence[GraphNode], widths: Sequence[float], edges: Sequence[tuple[int, int]]
 ) -> pygraphviz.AGraph:
     """Nodes are numbered and have no text, so Graphviz needs no font and sees no user's words."""
     graph = pygraphviz.AGraph(directed=True, splines="true", notranslate="true", esep="+5")
@@ -70,7 +70,7 @@ def _graph(
     return graph
 
 
-def _lifted(graph: pygraphviz.AGraph, nodes: Sequence[Node]) -> pygraphviz.AGraph:
+def _lifted(graph: pygraphviz.AGraph, nodes: Sequence[GraphNode]) -> pygraphviz.AGraph:
     """Parents outside a plate go above it, rather than in one long row with those inside."""
     for child, node in enumerate(nodes):
         parents = [int(parent) for parent in graph.predecessors(child) if int(parent) != child]

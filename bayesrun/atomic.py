@@ -4,6 +4,7 @@ import os
 import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from os import PathLike
 from pathlib import Path
 from typing import BinaryIO
 
@@ -18,7 +19,7 @@ class WriteError(DataError):
 
 @contextmanager
 def writing(path: Path) -> Iterator[None]:
-    """Says in words why the system refused."""
+    """Turn an OSError inside the block into a `WriteError` that names the path."""
     try:
         yield
     except OSError as error:
@@ -51,9 +52,18 @@ def replacing(path: Path) -> Iterator[BinaryIO]:
 
 
 def sync_folder(folder: Path) -> None:
+    """Flush a folder's list of files to the disk."""
     with suppress(OSError):  # some network file systems cannot
         descriptor = os.open(folder, os.O_RDONLY)
         try:
             os.fsync(descriptor)
         finally:
             os.close(descriptor)
+
+
+def write_file(path: str | PathLike[str], content: bytes) -> Path:
+    """Write the file whole or not at all, making its folder if need be, and return its path."""
+    path = Path(path).expanduser()
+    with replacing(path) as file:
+        file.write(content)
+    return path

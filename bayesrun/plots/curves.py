@@ -15,7 +15,7 @@ SPIKE_RATIO = 200
 DRAWABLE = 1e150  # Matplotlib's arithmetic overflows on much more
 
 
-class Span(NamedTuple):
+class Extent(NamedTuple):
     low: float
     high: float
 
@@ -37,12 +37,12 @@ def is_point(draws: Array) -> bool:
     return bool(draws[-1] - draws[0] <= max(1e-12 * abs(draws[0]), 1 / DRAWABLE))
 
 
-def main_span(draws: Array) -> Span:
+def main_span(draws: Array) -> Extent:
     """The range of the draws without far outliers. It holds at least the central 95%."""
     first, low, high, last = np.quantile(draws, [0.025, 0.25, 0.75, 0.975], method="nearest")
     reach = FENCE_IQRS * (high - low)
     kept = draws[(draws >= min(first, low - reach)) & (draws <= max(last, high + reach))]
-    return Span(*(draws if is_point(kept) else kept)[[0, -1]])
+    return Extent(*(draws if is_point(kept) else kept)[[0, -1]])
 
 
 def is_spike(draws: Array) -> bool:
@@ -50,7 +50,7 @@ def is_spike(draws: Array) -> bool:
     return bool(_shortest(draws, 0.5) * SPIKE_RATIO < main_span(draws).width)
 
 
-def shared_span(samples: Sequence[Array]) -> Span:
+def shared_span(samples: Sequence[Array]) -> Extent:
     """A range for several sources, in which a vague one does not squeeze the others to a line."""
     spans = [main_span(draws) for draws in samples]
     shaped = [s for s, d in zip(spans, samples, strict=True) if not (is_point(d) or is_spike(d))]
@@ -65,7 +65,7 @@ def shared_span(samples: Sequence[Array]) -> Span:
         if draws[-1] < focus.low or draws[0] > focus.high
     ]
     whole, margin = _union(spans), focus.width / 3
-    near = Span(max(whole.low, focus.low - margin), min(whole.high, focus.high + margin))
+    near = Extent(max(whole.low, focus.low - margin), min(whole.high, focus.high + margin))
     return _union([near, *elsewhere])
 
 
@@ -75,8 +75,8 @@ def ceiling(peaks: Sequence[float], samples: Sequence[Array]) -> float:
     return min(max(peaks), 1.5 * max(shaped, default=0) or math.inf)
 
 
-def _union(spans: Sequence[Span]) -> Span:
-    return Span(min(span.low for span in spans), max(span.high for span in spans))
+def _union(spans: Sequence[Extent]) -> Extent:
+    return Extent(min(span.low for span in spans), max(span.high for span in spans))
 
 
 def _shortest(draws: Array, share: float) -> float:
@@ -92,7 +92,7 @@ def _bandwidth(draws: Array) -> float:
     )
 
 
-def density_curve(draws: Array, view: Span, bounds: Span) -> tuple[Array, Array]:
+def density_curve(draws: Array, view: Extent, bounds: Extent) -> tuple[Array, Array]:
     """A Gaussian kernel estimate inside `view`.
 
     The curve ends where the draws do, or at a bound that is near, and the kernels are reflected
@@ -119,7 +119,7 @@ def density_curve(draws: Array, view: Span, bounds: Span) -> tuple[Array, Array]
     return x, np.interp((x - low) / step, np.arange(count), heights)
 
 
-def bin_edges(view: Span, bins: int, *, whole: bool) -> Array:
+def bin_edges(view: Extent, bins: int, *, whole: bool) -> Array:
     """For whole numbers, edges fall between them, and every bin spans equally many."""
     if whole:
         step = math.ceil((view.width + 1) / bins)

@@ -4,9 +4,15 @@ A circle is continuous and a square discrete; shading means observed and a doubl
 deterministic; a plate is a loop.
 """
 
+from __future__ import annotations
+
 import io
+import re
 import textwrap
-from collections.abc import Collection, Sequence
+import unicodedata
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from functools import cached_property
 from os import PathLike
 from pathlib import Path
@@ -17,54 +23,58 @@ import numpy as np
 from matplotlib import patches
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.font_manager import FontProperties
 from matplotlib.path import Path as Curve
+from matplotlib.textpath import text_to_path
 from matplotlib.transforms import Bbox
 
 from bayesrun.arrays import Array
+from bayesrun.atomic import write_file
 from bayesrun.errors import ModelError
-from bayesrun.inputs.prepare import prepare
 from bayesrun.language.spec.statements import Spec
-from bayesrun.plots.graphical import lettering, placement
-from bayesrun.plots.graphical.lettering import Label, in_greek, width_of
-from bayesrun.plots.graphical.placement import HEIGHT, PADDING
-from bayesrun.plots.graphical.structure import Node, structure_of
+from bayesrun.plots.diagram.arrangement import CAPTION, HEIGHT, PADDING, Placement, place
+from bayesrun.plots.diagram.graph import GraphNode, graph_of
 
 MAX_NODES = 150
 MAX_LINES, LINE_LETTERS, LINE_PITCH = 24, 50, 18.0  # of the statements beside the diagram
 MAX_PIXELS = 6000
 INK, SHADE, PLATE = "#222222", "#CDD3DA", "#6B7580"
 TEXT_SIZE, CAPTION_SIZE, MARGIN = 10.5, 9.0, 10.0
+FONT = "DejaVu Sans"  # Matplotlib ships it
 _STYLE: Any = {
     "svg.fonttype": "none",
     "svg.hashsalt": "bayesrun",
     "text.parse_math": False,
     "text.color": INK,
-    "font.sans-serif": [lettering.FONT, "Verdana"],
+    "font.sans-serif": [FONT, "Verdana"],
 }
 
-
-def diagram(spec: Spec, data: Any = None) -> "Diagram":
-    """Without data, BUGS text does not say which random variables are observed."""
-    values = {} if data is None else prepare(spec, data, need_outcomes=False).values
-    return Diagram(spec, [name for name, own in values.items() if not np.isnan(own).all()])
+SUBSCRIPT = 0.68
+_SMALL = (chr(code) for code in range(0x3B1, 0x3CA))
+_NAMES = {unicodedata.name(c).split()[-1].lower().replace("lamda", "lambda"): c for c in _SMALL}
+GREEK = _NAMES | {
+    name.title(): _NAMES[name].upper()
+    for name in ("gamma", "delta", "theta", "lambda", "xi", "pi", "sigma", "phi", "psi", "omega")
+}
 
 
 class Diagram:
     """`svg` is the picture as text, and `save` writes it. A notebook shows it."""
 
-    def __init__(self, spec: Spec, given: Collection[str]) -> None:
-        self.name, self.structure = spec.name, structure_of(spec, given)
+    def __init__(self, spec: Spec, data: Mapping[str, Array]) -> None:
+        given = [name for name, values in data.items() if not np.isnan(values).all()]
+        self.name, self.structure = spec.name, graph_of(spec, given)
         nodes = self.structure.nodes
         if not 0 < len(nodes) <= MAX_NODES:
             raise ModelError(
                 f"{spec.name} has {len(nodes):,} variables, and a diagram takes 1 to {MAX_NODES}.\n"
                 "Gather like variables in arrays, as beta[j] for beta1, beta2 and so on."
             )
-        self._labels = lettering.labels_of(nodes)
-        self._captions = {p: in_greek(text) for p, text in self.structure.captions.items()}
+        self._labels = _labels_of(nodes)
+        self._captions = {p: _in_greek(text) for p, text in self.structure.captions.items()}
         self.widths = [_node_width(node, self._labels[node.name]) for node in nodes]
-        captions = {p: width_of(text, CAPTION_SIZE) for p, text in self._captions.items()}
-        self.placement = placement.place(nodes, self.widths, captions)
+        captions = {p: _width_of(text, CAPTION_SIZE) for p, text in self._captions.items()}
+        self.placement = place(nodes, self.widths, captions)
 
     @cached_property
     def svg(self) -> str:
@@ -76,8 +86,7 @@ class Diagram:
         path = Path(path)
         if path.suffix.lower() not in (".svg", ".png"):
             raise ModelError(f"A diagram cannot be saved as {path.name}.\nUse .svg or .png.")
-        path.write_bytes(self._render(path.suffix.lower()[1:]))
-        return path
+        return write_file(path, self._render(path.suffix.lower()[1:]))
 
     def _repr_svg_(self) -> str:
         return self.svg
@@ -113,26 +122,26 @@ class Diagram:
             for row, (indent, line) in enumerate(lines):
                 y = middle + half - (row + 0.7) * LINE_PITCH
                 axes.text(left + indent, y, line, size=TEXT_SIZE)
-                high[0] = max(high[0], left + indent + width_of(line, TEXT_SIZE) * 1.03 + MARGIN)
+                high[0] = max(high[0], left + indent + _width_of(line, TEXT_SIZE) * 1.03 + MARGIN)
             low[1], high[1] = min(low[1], middle - half), max(high[1], middle + half)
         axes.set(xlim=(low[0], high[0]), ylim=(low[1], high[1]))
         figure.set_size_inches(*(high - low) / 72)
         return figure
 
 
-def _node_width(node: Node, label: Label) -> float:
+def _node_width(node: GraphNode, label: _NodeLabel) -> float:
     return max(HEIGHT, sum(label.widths) + (10 if node.discrete else 12) + 5 * node.deterministic)
 
 
 def _wrapped(statements: Sequence[str]) -> list[tuple[float, str]]:
     """Each line with its indent. Too many lines would dwarf the diagram, and give none."""
-    texts = (in_greek(text).replace(" <- ", " ← ") for text in statements)
+    texts = (_in_greek(text).replace(" <- ", " ← ") for text in statements)
     wrapped = (enumerate(textwrap.wrap(text, LINE_LETTERS)) for text in texts)
     lines = [(20.0 * bool(row), line) for own in wrapped for row, line in own]
     return lines if len(lines) <= MAX_LINES else []
 
 
-def _draw_node(axes: Axes, node: Node, label: Label, centre: Array, width: float) -> None:
+def _draw_node(axes: Axes, node: GraphNode, label: _NodeLabel, centre: Array, width: float) -> None:
     x, y = centre
     look: Any = {"facecolor": SHADE if node.observed else "white", "edgecolor": INK, "lw": 1.1}
     for inset in (0, 6) if node.deterministic else (0,):
@@ -146,7 +155,7 @@ def _draw_node(axes: Axes, node: Node, label: Label, centre: Array, width: float
     # Both parts hang on their joint, so that they stay together in a viewer with other fonts.
     joint = x + (label.widths[0] - label.widths[1]) / 2
     axes.text(joint, baseline, label.symbol, size=label.size, ha="right")
-    axes.text(joint, baseline - 3, label.subscript, size=label.size * lettering.SUBSCRIPT)
+    axes.text(joint, baseline - 3, label.subscript, size=label.size * SUBSCRIPT)
 
 
 def _curve(points: Array) -> Curve:
@@ -160,16 +169,16 @@ def _draw_arrow(axes: Axes, points: Array) -> None:
     axes.add_patch(patches.Polygon([tip, base + side, base - side], color=INK, lw=0.5))
 
 
-def _draw_plate(axes: Axes, corners: Array, caption: str, placed: placement.Placement) -> None:
+def _draw_plate(axes: Axes, corners: Array, caption: str, placed: Placement) -> None:
     """The caption goes in the lower corner that fewer arrows and other plates cross."""
     left, bottom, right, top = corners
     rounded = patches.BoxStyle("Round", pad=0, rounding_size=7)
     size = right - left, top - bottom
     axes.add_patch(patches.FancyBboxPatch((left, bottom), *size, rounded, fill=False, ec=PLATE))
-    width = width_of(caption, CAPTION_SIZE)
+    width = _width_of(caption, CAPTION_SIZE)
 
     def crossings(start: float) -> int:
-        strip = Bbox.from_bounds(start, bottom, width, placement.CAPTION)
+        strip = Bbox.from_bounds(start, bottom, width, CAPTION)
         others = (Bbox.from_extents(*own) for _, own in placed.boxes if own is not corners)
         arrows = sum(
             _curve(points).intersects_bbox(strip, filled=False) for points in placed.arrows
@@ -179,3 +188,43 @@ def _draw_plate(axes: Axes, corners: Array, caption: str, placed: placement.Plac
     start = min(right - PADDING - width, left + PADDING, key=crossings)
     behind = {"facecolor": "white", "linewidth": 0, "pad": 0.5}
     axes.text(start, bottom + 5, caption, size=CAPTION_SIZE, color="#4A535C", bbox=behind)
+
+
+@dataclass(frozen=True)
+class _NodeLabel:
+    symbol: str
+    subscript: str
+    size: float
+
+    @property
+    def widths(self) -> tuple[float, float]:
+        return _width_of(self.symbol, self.size), _width_of(self.subscript, self.size * SUBSCRIPT)
+
+
+def _width_of(text: str, size: float) -> float:
+    """In points."""
+    font = FontProperties(family=FONT, size=size)
+    return float(text_to_path.get_text_width_height_descent(text, font, False)[0]) if text else 0.0
+
+
+def _in_greek(text: str) -> str:
+    """Greek names as letters, except those of functions."""
+    word = r"(?<![^\W_])[^\W\d_]+(?![^\W\d_]|[\w.]*\()"
+    return re.sub(word, lambda found: GREEK.get(found[0], found[0]), text)
+
+
+def _labels_of(nodes: Sequence[GraphNode]) -> dict[str, _NodeLabel]:
+    """Two names that would look alike, such as `mu1` and `mu.1`, are spelt out."""
+    parts = {node.name: _split(node.name) for node in nodes}
+    uses = Counter(parts.values())
+    labels = {}
+    for node in nodes:
+        symbol, suffix = parts[node.name] if uses[parts[node.name]] == 1 else (node.name, "")
+        subscript = ",".join(filter(None, [suffix, *(plate.counter for plate in node.plates)]))
+        labels[node.name] = _NodeLabel(symbol, subscript, 15 if len(symbol) <= 2 else 10.5)
+    return labels
+
+
+def _split(name: str) -> tuple[str, str]:
+    found = re.fullmatch(r"([A-Za-z]+)[._]?(.*)", name)
+    return (GREEK[found[1]], _in_greek(found[2])) if found and found[1] in GREEK else (name, "")

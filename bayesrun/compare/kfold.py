@@ -1,16 +1,16 @@
 """K-fold cross-validation: refit without each fold, as a batch, and score what was left out."""
 
 from dataclasses import replace
-from numbers import Integral
 from typing import Any
 
 import numpy as np
 
 from bayesrun.arrays import Array
-from bayesrun.checks.criteria.information import Criterion, about, criterion, log_mean
 from bayesrun.checks.criteria.likelihood import Likelihood, Pointwise
-from bayesrun.checks.criteria.units import Outcome, Units, units_of
+from bayesrun.checks.criteria.psis import log_mean
+from bayesrun.checks.criteria.units import OutcomeNames, Units, units_of
 from bayesrun.checks.states import free_values
+from bayesrun.compare.criteria import Criterion, as_criterion, naming_units
 from bayesrun.compiler.analysis.dependence import downstream
 from bayesrun.compiler.analysis.scope import Scope
 from bayesrun.compiler.analysis.terms import Fixed
@@ -22,15 +22,15 @@ from bayesrun.inference.batches.run import fit_many
 from bayesrun.language.spec.expressions import Call, Expr, Number, Ref, map_children, names_in
 from bayesrun.language.spec.statements import Spec
 from bayesrun.model import model_of
+from bayesrun.options import check_whole
 
 _ROUGH = 0.25  # the Monte Carlo error of one unit's elpd, past which it is named
 
 
-def kfold(fit: Fit, k: int, by: Any, outcome: Outcome, **options: Any) -> Criterion:
+def kfold(fit: Fit, k: int, by: Any, outcome: OutcomeNames, **options: Any) -> Criterion:
+    check_whole("k, the number of folds,", k, 2)
     problem, settings = fit.scored_problem, fit.settings
     units, values = units_of(problem, by, outcome), free_values(problem.bound, fit)
-    if not isinstance(k, Integral) or k < 2:
-        raise ModelError(f"k is {k!r}.\nGive the number of folds, 2 or more.")
     if len(units) < 2:
         raise ModelError("There is only one unit, so nothing is left to fit.\nGive another by=.")
     whole = Likelihood(problem, values, units, private=True)
@@ -50,7 +50,7 @@ def kfold(fit: Fit, k: int, by: Any, outcome: Outcome, **options: Any) -> Criter
         with np.errstate(all="ignore"):
             spread = np.exp(held - elpd[fold, None, None]).std(axis=(1, 2))
         error[fold] = np.nan_to_num(spread / np.sqrt(held[0].size), nan=np.inf)
-    rough = about(
+    rough = naming_units(
         units,
         np.where(error > _ROUGH, error, 0),
         "The score of {} rests on a few draws, and is probably too low. Pass more draws=.",
@@ -59,7 +59,7 @@ def kfold(fit: Fit, k: int, by: Any, outcome: Outcome, **options: Any) -> Criter
     notes = [*whole.notes, f"The model was refitted {len(folds)} times."]
     given = Pointwise(units, whole.over(fit), notes, problem.observations.warnings + unconverged)
     p = log_mean(given.values) - elpd
-    return criterion(Criterion, "kfold", given, rough, elpd=elpd, p=p, fold=fold_of)
+    return as_criterion(Criterion, "kfold", given, rough, elpd=elpd, p=p, fold=fold_of)
 
 
 def _folds(units: Units, count: int) -> list[Array]:

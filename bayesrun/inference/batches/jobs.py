@@ -1,14 +1,17 @@
 """Each model of a batch on each backend, checked before any job starts."""
 
-from collections.abc import Iterable, Mapping
+import pickle
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
+from typing import IO, Any
 
 from bayesrun.compiler.targets import Target
 from bayesrun.errors import BayesrunError, DataError, EngineError, ModelError
-from bayesrun.inference.batches.datasets import Datasets, Key, as_text, describe, key_of
-from bayesrun.inference.batches.fitter import Job, Portable
+from bayesrun.inference.batches.datasets import Datasets, Key, as_text, describe, key_of, ranks_of
+from bayesrun.inference.batches.fitter import FitJob, Portable
+from bayesrun.inference.batches.folder import BatchFolder
+from bayesrun.inference.batches.task import failure
 from bayesrun.inference.mcmc.driver import settle
 from bayesrun.inference.mcmc.handwritten import StanProblem
 from bayesrun.inference.mcmc.settings import Settings
@@ -16,6 +19,7 @@ from bayesrun.inference.mcmc.stan_text import StanText
 from bayesrun.inference.storage.document import settings_json
 from bayesrun.inference.storage.identity import data_identity, digest, model_identity
 from bayesrun.inputs.prepare import prepare
+from bayesrun.inputs.sources import read_data
 from bayesrun.language.spec.statements import Spec
 from bayesrun.model import Model, definition_of
 
@@ -47,17 +51,17 @@ class Variant:
             digest(self.settings.seed, self.name, self.settings.backend, as_text(key))[:12], 16
         )
 
-    def job(self, key: Key, data: Any) -> Job:
+    def job(self, key: Key, data: Any) -> FitJob:
         posed: Portable
         if isinstance(self.model, StanText):
             posed = StanProblem.pose(self.model, data)
         else:
             posed = self.model, prepare(self.model, data)
-        return Job(
+        return FitJob(
             posed, replace(self.settings, seed=self.seed_for(key)), may_install=not self.reason
         )
 
-    def fingerprint(self, key: Key, job: Job | None) -> str:
+    def fingerprint(self, key: Key, job: FitJob | None) -> str:
         """It leaves out versions of software: an upgrade must not cost a night's fits."""
         data = None
         if job:
@@ -88,7 +92,7 @@ def named_models(models: Any) -> dict[str, Spec | StanText]:
     return named
 
 
-def checked(
+def settled(
     variant: Variant, datasets: Datasets, shared: Any, chosen: Mapping[str, Any]
 ) -> Variant:
     """With its backend settled, on the first data set that suits it. If none does, it is at fault.
@@ -127,3 +131,58 @@ def checked(
         f"{first[1]}\n\nNo job was started, as {variant.name} suits none of the data sets "
         f"tried. The message above is for {describe(first[0])}."
     )
+
+
+@dataclass(frozen=True, slots=True)
+class QueuedJob:
+    key: Key
+    variant: Variant
+    fingerprint: str
+
+    @property
+    def title(self) -> str:
+        return describe([*self.key, self.variant.name, self.variant.settings.backend])
+
+
+class JobQueue:
+    """Jobs wait in `spool`, a private temporary file, so that their data take no memory."""
+
+    def __init__(self, folder: BatchFolder, criteria: tuple[str, ...], spool: IO[bytes]) -> None:
+        self._folder, self._criteria, self._spool = folder, criteria, spool
+        self.items: list[QueuedJob] = []
+        self.waiting: list[tuple[QueuedJob, int]] = []  # with its size in the spool
+        self.unreadable: list[tuple[QueuedJob, str]] = []
+
+    def fill(self, variants: Sequence[Variant], datasets: Datasets, shared: Any) -> None:
+        seen = set()
+        for given, data in datasets.pairs:
+            key = key_of(given)
+            if as_text(key) in seen or len(key) != len(datasets.columns):
+                raise DataError(
+                    f"The key {given!r} reads the same as another, or has another number of "
+                    "parts.\nGive each data set a name of its own, all of one form."
+                )
+            seen.add(as_text(key))
+            for variant in variants:
+                try:
+                    data = read_data(data)  # once, for all the variants
+                    job = variant.job(key, [data, shared])
+                except Exception as error:
+                    self.items.append(QueuedJob(key, variant, variant.fingerprint(key, None)))
+                    self.unreadable.append((self.items[-1], failure(error).result["error"]))
+                else:
+                    self._add(QueuedJob(key, variant, variant.fingerprint(key, job)), job)
+        ranks = ranks_of([item.key for item in self.items])
+        self.items.sort(key=lambda item: ranks[item.key])
+
+    def _add(self, item: QueuedJob, job: Any) -> None:
+        self.items.append(item)
+        result, saved = self._folder.finished(item.fingerprint) or ({"criteria": {}}, None)
+        wanted = tuple(name for name in self._criteria if name not in result["criteria"])
+        if saved is None or wanted:
+            size = self._spool.write(pickle.dumps(replace(job, criteria=wanted, saved=saved)))
+            self.waiting.append((item, size))
+
+    def jobs(self) -> Iterator[tuple[QueuedJob, bytes]]:
+        self._spool.seek(0)
+        return ((item, self._spool.read(size)) for item, size in self.waiting)

@@ -19,7 +19,7 @@ TREE_GROUPS = ("posterior", "prior", "posterior_predictive", "prior_predictive")
 
 
 @dataclass(frozen=True)
-class Source:
+class Plottable:
     """Draws, and what their chains and iterations are called: a frame may hold only some.
 
     With `gaps`, NaN stands for a row that the frame lacks, and not for an undefined draw.
@@ -31,7 +31,7 @@ class Source:
     gaps: bool = False
 
 
-def read_sources(x: Any) -> dict[str, Source]:
+def read_sources(x: Any) -> dict[str, Plottable]:
     """By the name for the legend, which is empty unless `x` is a mapping to overlay."""
     if not isinstance(x, Mapping) or _is_xarray(x) or _holds_arrays(x):
         if isinstance(x, pd.DataFrame) and "Model" in x and x["Model"].nunique() > 1:
@@ -40,11 +40,11 @@ def read_sources(x: Any) -> dict[str, Source]:
     return {str(name): _read(value) for name, value in x.items()}
 
 
-def _read(x: Any) -> Source:
+def _read(x: Any) -> Plottable:
     if isinstance(x, pd.DataFrame):
         return _from_frame(x)
     draws = _as_draws(x)
-    return Source(draws, np.arange(1, draws.chains + 1), np.arange(1, draws.draws + 1))
+    return Plottable(draws, np.arange(1, draws.chains + 1), np.arange(1, draws.draws + 1))
 
 
 def _as_draws(x: Any) -> Draws:
@@ -95,7 +95,7 @@ def _axis(coordinate: Any) -> Axis:
     return Axis(str(coordinate.name), None if labels == tuple(range(len(labels))) else labels)
 
 
-def _from_frame(frame: pd.DataFrame) -> Source:
+def _from_frame(frame: pd.DataFrame) -> Plottable:
     """Each parameter becomes a scalar variable. Draws that the frame lacks are NaN."""
     _check_frame(frame)
     chain, chains = pd.factorize(frame["Chain"], sort=True)
@@ -114,7 +114,7 @@ def _from_frame(frame: pd.DataFrame) -> Source:
     names = list(arrays) if has_order else _by_subscript(list(arrays))
     draws = Draws.from_arrays({name: arrays[name] for name in names})
     gaps = len(frame) < block.size and not frame["value"].isna().any()
-    return Source(draws, np.asarray(chains), np.asarray(iterations), gaps)
+    return Plottable(draws, np.asarray(chains), np.asarray(iterations), gaps)
 
 
 def _check_frame(frame: pd.DataFrame) -> None:
