@@ -5,6 +5,7 @@ edit that matches nothing leaves a program that is right, only slower.
 """
 
 import re
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import cache
 from pathlib import Path
@@ -18,7 +19,12 @@ _LEAN_DENSITY = "bayesrun_log_prob<jacobian__>(*this, params_r, pstream)"
 _RUN_ONCE = re.compile(
     r"(?m)^  (?=(?:model_model|(?:unconstrain_array|transform_inits)_impl|\w+_param_names)\()"
 )
-_TOKEN = re.compile(r'"(?:\\.|[^"\\])*"|//.*|(?:stan::\w+::\w+(?:<\s*propto__>)?)?\(|[{})]')
+_TEXT = r'"(?:\\.|[^"\\])*"|//.*'  # a string or a comment
+_TOKEN = re.compile(rf"{_TEXT}|(?:(?:stan::\w+|bayesrun)::\w+(?:<\s*propto__>)?)?\(|[{{}})]")
+_WORD = re.compile(rf"{_TEXT}|(\w+)")
+_LOCAL_VECTOR = r"Eigen::Matrix<local_scalar_t__,-1,1>"
+_VECTOR_KERNEL = "bayesrun::gaussian_"
+_ASSIGN, _INDEXED, _KEEP = "stan::model::assign(", "stan::model::rvalue(", "vectors::ours("
 
 
 def kernels_for(program: Program) -> dict[str, str]:
@@ -49,17 +55,26 @@ def patched(code: str, program: Program) -> tuple[str, dict[str, int]]:
         calls = rf"(?<![\w:])({names})\((?!const )"  # a definition's first word is `const`
         code, counts[names] = re.subn(calls, r"bayesrun::\1(", code)
     if program.generated:
-        code = _brackets(code).with_fast_vectors()
+        tree = _brackets(code)
+        for block in _blocks_of_density(tree):
+            block.keep_local_vectors()
+        code = tree.with_fast_vectors()
+        counts["local vectors"] = code.count("= vectors::ours(")
         counts["vectors"] = len(re.findall(r"\bvectors::(?!stans)", code))
     return "".join([*kernels.values(), code]), counts
 
 
-@dataclass
+@dataclass(eq=False)
 class _Bracket:
-    """A call or a bracket, from its opening to its close."""
+    """A call or a bracket, from opening to close. `reads_ours` if it indexes a Vector."""
 
     opening: str
     parts: list["str | _Bracket"] = field(default_factory=list)
+    reads_ours: bool = False
+
+    @property
+    def inner(self) -> list["_Bracket"]:
+        return [part for part in self.parts if isinstance(part, _Bracket)]
 
     def with_fast_vectors(self, within_ours: bool = False) -> str:
         """The text, with calls sent to vectors/for_stan.hpp and their results turned back."""
@@ -67,16 +82,68 @@ class _Bracket:
         inside = "".join(p if isinstance(p, str) else p.with_fast_vectors(ours) for p in self.parts)
         if not ours:
             return self.opening + inside
-        call = f"vectors::{self.opening.split('::')[2]}{inside}"
-        return call if within_ours else f"vectors::stans({call})"
+        call = re.sub(r"^stan::\w+::", "vectors::", self.opening) + inside
+        stays = within_ours or self.opening == _KEEP
+        return call if stays else f"vectors::stans({call})"
+
+    def keep_local_vectors(self) -> None:
+        """Make a Vector of each local of this block that is set once and read only by our calls.
+
+        That saves turning it into one of Stan's nodes for each element, and back at each use.
+        """
+        for place, declaration in enumerate(self.parts):
+            pattern = rf"{_LOCAL_VECTOR} (\w+) =\s*{_LOCAL_VECTOR}::Constant$"
+            if not (isinstance(declaration, str) and (found := re.search(pattern, declaration))):
+                continue
+            name, later = found[1], _Bracket("", self.parts[place + 2 :])
+            setting, *readers = [*later._naming(name)] or [later]
+            whole = setting.opening == _ASSIGN and setting in self.parts and not setting._indices()
+            if not (whole and readers and all(each._can_read_ours() for each in readers)):
+                continue
+            self.parts[place : place + 2] = declaration[: found.start()], ""
+            for reader in readers:
+                reader.reads_ours = reader.opening == _INDEXED
+            first, *rest = setting.parts
+            setting.opening, setting.parts = _KEEP, [str(first).partition(",")[2], *rest]
+            setting.parts[-1] = re.sub(r',\s*"assigning [^"]*"\)$', ")", str(setting.parts[-1]))
+            self.parts[self.parts.index(setting) - 1] += f"const auto {name} = "  # type: ignore[operator]
+
+    def _naming(self, name: str) -> Iterator["_Bracket"]:
+        """For each use of the name, the innermost call round it, or else the outermost block."""
+        for part in self.parts:
+            if isinstance(part, str):
+                yield from [self] * _WORD.findall(part).count(name)
+            else:
+                yield from (part if part.opening == "{" else each for each in part._naming(name))
+
+    def _indices(self) -> list[str]:
+        kinds = (re.fullmatch(r"stan::model::index_(\w+)\(", part.opening) for part in self.inner)
+        return [kind[1] for kind in kinds if kind]
+
+    def _can_read_ours(self) -> bool:
+        if self.opening == _INDEXED:
+            return self._indices() in (["multi"], ["uni"], ["min_max"])
+        return self._is_ours()
 
     def _is_ours(self) -> bool:
-        if self.opening == "stan::model::rvalue(":
-            calls = (part.opening for part in self.parts if isinstance(part, _Bracket))
-            indices = [opening for opening in calls if opening.startswith("stan::model::index_")]
-            return indices == ["stan::model::index_multi("]
+        if self.opening == _INDEXED:
+            return self.reads_ours or self._indices() == ["multi"]
         called = re.match(r"stan::math::(\w+)", self.opening)
-        return bool(called and called[1] in _vector_functions())
+        own = self.opening.startswith((_KEEP, _VECTOR_KERNEL))
+        return own or bool(called and called[1] in _vector_functions())
+
+
+def _blocks_of_density(bracket: _Bracket, within: bool = False) -> Iterator[_Bracket]:
+    """Every block of the method that computes the log density."""
+    is_next = False
+    for part in bracket.parts:
+        if isinstance(part, str):
+            is_next = is_next or part.endswith("log_prob_impl")
+        elif part.opening == "{":
+            yield from _blocks_of_density(part, within or is_next)
+            is_next = False
+    if within:
+        yield bracket
 
 
 def _brackets(code: str) -> _Bracket:

@@ -98,6 +98,8 @@ def _rep(x: Array, times: Array) -> Array:
 
 def _interpolate(at: Array, xs: Array, ys: Array) -> Array:
     xs, ys = as_vector(xs), as_vector(ys)
+    if xs.shape[-1] != ys.shape[-1]:
+        raise ValueError("the two vectors must have the same length")
     at = np.clip(as_scalar(at), xs[..., 0], xs[..., -1])
     left = (xs <= at[..., None]).sum(-1)
     right = np.minimum(left + 1, xs.shape[-1])

@@ -48,7 +48,7 @@ def _draw_f(rng: Generator, n: Array, m: Array) -> Array:
 def _draw_mixture(rng: Generator, mu: Array, tau: Array, weights: Array) -> Array:
     chosen = np.expand_dims(draws.category(rng, weights), -1)
     mu, tau = (np.take_along_axis(values, chosen, -1)[..., 0] for values in (mu, tau))
-    return np.asarray(rng.normal(mu, tau**-0.5))
+    return draws.normal(rng, mu, tau)
 
 
 _ON_THE_LINE = (
@@ -56,7 +56,7 @@ _ON_THE_LINE = (
         "dnorm",
         (_MEAN, _PRECISION),
         densities.normal,
-        lambda rng, mu, tau: rng.normal(mu, tau**-0.5),
+        draws.normal,
         lambda mu, tau: call("normal", mu, tau**-0.5),
         **_by_precision(tails.NORMAL).fields(),
     ),
@@ -74,7 +74,7 @@ _ON_THE_LINE = (
         lambda x, mu, tau, k: (
             noncentral.t_density(x * tau**0.5, k, mu * tau**0.5) + np.log(tau) / 2
         ),
-        lambda rng, mu, tau, k: finite(rng.normal(mu, tau**-0.5) * draws.student_scale(rng, k)),
+        lambda rng, mu, tau, k: finite(draws.normal(rng, mu, tau) * draws.student_scale(rng, k)),
         condition=Condition(
             "location * sqrt(precision) must be between -37.62 and 37.62",
             lambda mu, tau, k: np.abs(mu) * np.sqrt(tau) <= 37.62,

@@ -11,6 +11,13 @@ _BELOW_ONE = np.nextafter(1.0, 0.0)
 _HUGE_COUNT = 1e15
 
 
+def normal(rng: Generator, mean: Array, precision: Array) -> Array:
+    """The draws of `rng.normal`, with one root for each precision however far it is broadcast."""
+    mean, precision = np.broadcast_arrays(mean, precision)
+    distinct = precision[tuple(slice(None if stride else 1) for stride in precision.strides)]
+    return np.asarray(mean + distinct**-0.5 * rng.standard_normal(mean.shape))
+
+
 def positive(x: Array) -> Array:
     """A positive draw, brought back from 0 or infinity if it was rounded to either."""
     return np.clip(x, _SMALLEST, _LARGEST)

@@ -211,7 +211,7 @@ def far_quantiles(
 
     `log_tail` is the log probability beyond each: above it where `above` holds, or else below.
     """
-    assert row.log_cdf and row.log_sf
+    assert row.log_cdf and row.log_sf and row.quantile
     found = np.array(found, float)
     lost = np.broadcast_to(~(log_tail > _FAR_TAIL), found.shape) | np.isinf(found)
     for upwards in (True, False) if lost.any() else ():
@@ -221,11 +221,13 @@ def far_quantiles(
         )
         if row.discrete:
             lower, upper = np.ceil(lower), np.floor(upper)
+        median = row.quantile(np.array(0.5), *own)  # to start from, in place of an infinite end
         if upwards:
+            lower = np.where(np.isinf(lower), median, lower)
             found[rows] = search(row.log_sf, target, lower, upper, *own, whole=row.discrete)
         else:  # the least count whose tail reaches the target is one above the first that does not
             step = int(row.discrete)
-            way = upper - step, lower - step
+            way = np.where(np.isinf(upper), median, upper) - step, lower - step
             found[rows] = search(row.log_cdf, target, *way, *own, whole=row.discrete) + step
     return found
 
@@ -237,7 +239,7 @@ def search(
 
     This inverts a tail that is too small for a float. The arrays have one axis, of one length.
     """
-    far = np.broadcast_to(np.clip(far, -_LARGEST, _LARGEST), near.shape)
+    near, far = np.clip(np.broadcast_arrays(near, far), -_LARGEST, _LARGEST)
 
     def is_short(at: Array, rows: Array) -> Array:
         return log_tail(at[rows], *(arg[rows] for arg in args)) > target[rows]

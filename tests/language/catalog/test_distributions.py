@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from scipy import integrate, special, stats
 
+from bayesrun.compiler.analysis.laws import LawValues
 from bayesrun.language.catalog import DISTRIBUTIONS
 from bayesrun.language.spec.expressions import Expr, ref
 
@@ -155,3 +156,19 @@ def test_minus_zero_is_zero():
     assert draw("dpois", [-0.0, 1e30])[:, 0].max() == draw("dnegbin", 0.5, -0.0).max() == 0
     assert draw("dbin", [-0.0, 0.5], [3, 1e30])[:, 0].max() == draw("ddirch", [-0.0, 1])[0, 0] == 0
     assert np.abs(draw("dvonmises", 0, -0.0)).max() <= np.pi
+
+
+@pytest.mark.parametrize(
+    ("name", "args", "exact"),
+    [("dpois", [5000.0], stats.poisson(5000)), ("dgamma", [900.0, 1.0], stats.gamma(900))],
+)
+def test_a_far_lower_tail_of_a_law_with_no_upper_end(name, args, exact):
+    ends = np.ones((1, 1)), np.full((1, 1), np.inf)
+    law = LawValues(DISTRIBUTIONS[name], tuple(np.full((1, 1), arg) for arg in args), ends)
+    assert law.quantile(1e-12) == pytest.approx(exact.ppf(1e-12))
+
+
+def test_normal_draws_are_numpys_own():
+    mean, precision = np.arange(6.0).reshape(2, 3), np.broadcast_to([1.0, 3.0, 7.0], (2, 3))
+    drawn = DISTRIBUTIONS["dnorm"].draw(np.random.default_rng(0), mean, precision)
+    assert drawn == pytest.approx(np.random.default_rng(0).normal(mean, precision**-0.5), rel=1e-15)

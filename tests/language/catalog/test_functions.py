@@ -61,3 +61,8 @@ def test_a_linear_predictor_needs_little_more_memory_than_its_result(name):
 def test_importing_leaves_scipy_stats_alone():
     code = "import sys, bayesrun.language.catalog; sys.exit('scipy.stats' in sys.modules)"
     subprocess.run([sys.executable, "-c", code], check=True)
+
+
+def test_interpolating_between_vectors_of_different_lengths_is_refused():
+    with pytest.raises(ValueError, match="same length"):
+        FUNCTIONS["interp.lin"].evaluate(np.ones((1, 1)), np.ones((1, 1, 3)), np.ones((1, 1, 2)))

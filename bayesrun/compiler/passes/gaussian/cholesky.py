@@ -31,6 +31,8 @@ if TYPE_CHECKING:
 _LONG_CHAIN = 64
 _LEAST_SHARE = 1e-13  # of a diagonal entry that its pivot must keep, or the rest is rounding error
 _VALUES_AT_ONCE = 1_000_000
+# SuperLU's time for a matrix, and for each slot, counted in NumPy's updates of many draws at once.
+_SUPERLU_START, _SUPERLU_PER_SLOT = 100_000, 15
 
 
 def sparse(values: Array, rows: Array, columns: Array, shape: tuple[int, int]) -> csr_array:
@@ -41,12 +43,17 @@ def sparse(values: Array, rows: Array, columns: Array, shape: tuple[int, int]) -
 
 
 class _Level(NamedTuple):
-    """Columns that can be eliminated together. Each update is a ratio times a slot below."""
+    """Columns that can be eliminated together."""
 
     columns: Array
     below: Array  # their slots under the diagonal
     pivot: Array  # for each of those, its column's diagonal slot
     by_column: Array  # where each column begins among them
+
+
+class _Updates(NamedTuple):
+    """Of a level. Each subtracts a ratio of `below` to `pivot`, times a partner, from a target."""
+
     ratio: Array
     partner: Array
     targets: Array
@@ -55,7 +62,11 @@ class _Level(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Pattern:
-    """Where the factor can be nonzero, in the order of elimination, with positions from 0."""
+    """Where the factor can be nonzero, in the order of elimination, with positions from 0.
+
+    Column k has the slots from `starts[k]`, its diagonal first, and `row_of` gives each slot's row.
+    Where a slot is left out, so are the updates of it.
+    """
 
     starts: Array
     row_of: Array
@@ -83,21 +94,65 @@ class Pattern:
 
     @cached_property
     def levels(self) -> list[_Level]:
-        depth = [0] * (self.size + 1)
-        for column, parent in enumerate(self.row_of[self.starts[:-2] + 1].tolist()):
-            depth[parent] = max(depth[parent], depth[column] + 1)
+        depth, rows, starts = [0] * (self.size + 1), self.row_of.tolist(), self.starts.tolist()
+        for column in range(self.size):
+            deeper = depth[column] + 1
+            for row in rows[starts[column] + 1 : starts[column + 1]]:
+                if depth[row] < deeper:
+                    depth[row] = deeper
         return [self._level(columns) for columns in group_rows(np.array(depth[:-1]))]
 
     def _level(self, columns: Array) -> _Level:
         owner, below = _ranges(self.starts[columns] + 1, self.starts[columns + 1])
-        ratio, partner = _ranges(below, self.starts[columns + 1][owner])
+        begins = np.searchsorted(owner, np.arange(len(columns)))
+        return _Level(columns, below, self.starts[columns][owner], begins)
+
+    @cached_property
+    def _updates(self) -> list[_Updates]:
+        return [self._updates_of(level.below) for level in self.levels]
+
+    def _updates_of(self, below: Array) -> _Updates:
+        ratio, partner = _ranges(below, self.starts[self.column_of[below] + 1])
         slots = self.slots(self.row_of[partner], self.row_of[below[ratio]])
-        targets, which = np.unique(slots, return_inverse=True)
+        kept = self.row_of[slots] == self.row_of[partner]
+        targets, which = np.unique(slots[kept], return_inverse=True)
         count = len(which)
         adding = sparse(np.ones(count), which, np.arange(count), (len(targets), count))
-        begins = np.searchsorted(owner, np.arange(len(columns)))
-        pivot = self.starts[columns][owner]
-        return _Level(columns, below, pivot, begins, ratio, partner, targets, adding)
+        return _Updates(ratio[kept], partner[kept], targets, adding)
+
+    @property
+    def _suits_superlu(self) -> bool:
+        return self.updates > _SUPERLU_START + _SUPERLU_PER_SLOT * len(self.row_of)
+
+    @property
+    def width(self) -> int:
+        """The most values that `eliminate` holds at once for each draw."""
+        widths = [] if self._suits_superlu else [len(each.ratio) for each in self._updates]
+        return max([len(self.row_of), *widths])
+
+    def eliminate(self, entries: Array) -> None:
+        """Turn matrices, given as (slots, draws), into their factors."""
+        if self._suits_superlu:
+            entries[:] = np.transpose([self.factorised(each) for each in entries.T])
+            return
+        for level, updates in zip(self.levels, self._updates, strict=True):
+            ratios = entries[level.below] / entries[level.pivot]
+            changes = ratios[updates.ratio] * entries[updates.partner]
+            entries[updates.targets] -= updates.by_target @ changes
+
+    def factorised(self, entries: Array) -> Array:
+        """The factor of one matrix, which may be complex, by SuperLU. NaN if it has none."""
+        from scipy.sparse.linalg import splu
+
+        used, shape = np.flatnonzero(entries), (self.size + 1, self.size + 1)
+        rows, columns = self.row_of[used], self.column_of[used]
+        lower = sparse(entries[used] / (1 + (rows == columns)), rows, columns, shape)
+        corner = sparse(np.ones(1), self.row_of[-1:], self.row_of[-1:], shape)  # a residual of 0
+        try:
+            upper = splu((lower + lower.T + corner).T, "NATURAL", diag_pivot_thresh=0).U
+        except RuntimeError:
+            return np.full_like(entries, np.nan)
+        return (upper - corner).tocsr()[self.column_of, self.row_of]
 
 
 def _ranges(first: Array, end: Array) -> tuple[Array, Array]:
@@ -146,12 +201,14 @@ class SparseGaussian:
     """M, as `multiples` (products, slots) of `products` (products, 3) of the atoms.
 
     The methods take `atoms` as (draws, atoms), and give NaN for a draw where M is not clearly
-    positive definite.
+    positive definite. `directions` is C' of `frozen.py`, an upper triangle for the last cells. Such
+    a matrix is only for `transport`.
     """
 
     pattern: Pattern
     products: Array
     multiples: csr_array
+    directions: csr_array | None = None
 
     def as_data(self) -> dict[str, Array]:
         """The last four arguments of the Stan functions."""
@@ -162,47 +219,74 @@ class SparseGaussian:
             "rows": self.pattern.row_of + 1,
         }
 
+    def directions_as_data(self) -> Array:
+        """The second argument of `gaussian_transport`. A lone 1 stands for no directions."""
+        if self.directions is None:
+            return np.ones((1, 3))
+        entries = self.directions.tocoo()
+        return np.column_stack([entries.row + 1, entries.col + 1, entries.data])
+
     def with_ridge(self) -> SparseGaussian:
         """With a diagonal so slightly larger that no pivot can be lost to rounding."""
         scale = np.ones(self.multiples.shape[1])
         scale[self.pattern.starts[:-1]] += 10 * _LEAST_SHARE
         return replace(self, multiples=(self.multiples * scale).tocsr())
 
+    def values(self, atoms: Array) -> Array:
+        """Of the products, as (products, draws)."""
+        first, second, third = (atoms.T[column] for column in self.products.T)
+        return first * second * third
+
+    def entries(self, atoms: Array) -> Array:
+        """Of M, as (slots, draws)."""
+        return np.ascontiguousarray(self.multiples.T @ self.values(atoms))
+
     def log_integral(self, atoms: Array, least_share: float = _LEAST_SHARE) -> Array:
-        factors = (self._factor(atoms[part], least_share) for part in self._chunks(len(atoms)))
-        return np.concatenate([self._log_volume(factor) - factor[-1] / 2 for factor in factors])
+        result = np.empty(len(atoms))
+        for part in self._chunks(len(atoms)):
+            factor, least = self._factor(atoms[part], least_share)
+            residual = np.where(factor[-1] + 1 > least, factor[-1], np.nan)
+            result[part] = self._log_volume(factor) - residual / 2
+        return result
 
     def transport(self, white: Array, atoms: Array) -> Array:
         """Draws of x from standard normals, each followed by minus its log density."""
-        pattern = self.pattern
-        result = np.empty((len(atoms), pattern.size + 1))
+        result = np.empty((len(atoms), self.pattern.size + 1))
         for part in self._chunks(len(atoms)):
-            factor = self._factor(atoms[part])
-            pivots, x = factor[pattern.starts[:-2]], np.ones((pattern.size + 1, factor.shape[1]))
-            x[:-1] = white[part].T / np.sqrt(pivots)
-            for level in reversed(pattern.levels):
-                pulls = factor[level.below] * x[pattern.row_of[level.below]]
-                x[level.columns] -= np.add.reduceat(pulls, level.by_column) / pivots[level.columns]
-            x[-1] = self._log_volume(factor) + np.square(white[part]).sum(1) / 2
-            result[part] = x.T
+            result[part] = self._solved(self._factor(atoms[part])[0], white[part].T).T
         return result
 
+    def _solved(self, factor: Array, white: Array) -> Array:
+        pattern, live = self.pattern, self.pattern.size
+        pivots, x = factor[pattern.starts[:-2]], np.ones((live + 1, factor.shape[1]))
+        x[:-1] = white / np.sqrt(pivots)
+        last = self._log_volume(factor) + np.square(white).sum(0) / 2
+        if self.directions is not None:
+            from scipy.sparse.linalg import spsolve_triangular
+
+            live -= self.directions.shape[0]
+            ends = pattern.starts[live:-2] + 1
+            x[live:-1] -= spsolve_triangular(self.directions.T, factor[ends]) / pivots[live:]
+            x[live:-1] = spsolve_triangular(self.directions, x[live:-1], lower=False)
+            factor[ends] = 0
+            last -= np.log(self.directions.diagonal()).sum()
+        for level in reversed(pattern.levels):
+            pulls = factor[level.below] * x[pattern.row_of[level.below]]
+            x[level.columns] -= np.add.reduceat(pulls, level.by_column) / pivots[level.columns]
+        x[-1] = last
+        return x
+
     def _chunks(self, draws: int) -> Iterator[slice]:
-        widest = max(len(level.ratio) for level in self.pattern.levels)
-        step = max(4, _VALUES_AT_ONCE // max(*self.multiples.shape, widest))
+        step = max(4, _VALUES_AT_ONCE // max(len(self.products), self.pattern.width))
         return (slice(start, start + step) for start in range(0, draws, step))
 
-    def _factor(self, atoms: Array, least_share: float = _LEAST_SHARE) -> Array:
-        """As (slots, draws)."""
-        first, second, third = (atoms.T[column] for column in self.products.T)
-        factor = np.ascontiguousarray(self.multiples.T @ (first * second * third))
-        least = least_share * factor[self.pattern.starts[:-1]]
-        least[-1] -= 1
-        for level in self.pattern.levels:
-            ratios = factor[level.below] / factor[level.pivot]
-            factor[level.targets] -= level.by_target @ (ratios[level.ratio] * factor[level.partner])
-        factor[:, ~(factor[self.pattern.starts[:-1]] > least).all(0)] = np.nan
-        return factor
+    def _factor(self, atoms: Array, least_share: float = _LEAST_SHARE) -> tuple[Array, Array]:
+        """As (slots, draws), and the least residual that is more than rounding error."""
+        factor, diagonal = self.entries(atoms), self.pattern.starts[:-2]
+        least, least_residual = least_share * factor[diagonal], least_share * factor[-1]
+        self.pattern.eliminate(factor)
+        factor[:, ~(factor[diagonal] > least).all(0)] = np.nan
+        return factor, least_residual
 
     def _log_volume(self, factor: Array) -> Array:
         return (self.pattern.size * LOG_2PI - np.log(factor[self.pattern.starts[:-2]]).sum(0)) / 2
@@ -219,16 +303,20 @@ def _from_data(*arguments: bytes) -> SparseGaussian:
 
 
 def _log_integral(atoms: Array, *data: Array) -> Array:
-    system = _from_data(*(each.tobytes() for each in data))
-    return system.log_integral(atoms.reshape(len(atoms), -1))[:, None]
+    gaussian = _from_data(*(each.tobytes() for each in data))
+    return gaussian.log_integral(atoms.reshape(len(atoms), -1))[:, None]
 
 
-def _transport(white: Array, atoms: Array, *data: Array) -> Array:
-    system, draws = _from_data(*(each.tobytes() for each in data)), max(len(white), len(atoms))
+def _transport(white: Array, directions: Array, atoms: Array, *data: Array) -> Array:
+    gaussian, draws = _from_data(*(each.tobytes() for each in data)), max(len(white), len(atoms))
+    *places, values = directions.reshape(-1, 3).T
+    if values.tolist() != [1]:
+        rows, columns = np.array(places, np.intp) - 1
+        gaussian = replace(gaussian, directions=sparse(values, rows, columns, (rows[-1] + 1,) * 2))
     flat = (each.reshape(len(each), -1) for each in (white, atoms))
     white, atoms = (np.broadcast_to(each, (draws, each.shape[1])) for each in flat)
-    return system.transport(white, atoms)[:, None]
+    return gaussian.transport(white, atoms)[:, None]
 
 
 LOG_INTEGRAL = internal_function("gaussian_log_integral", _log_integral, 1, 2, 2, 1, 1).name
-TRANSPORT = internal_function("gaussian_transport", _transport, 1, 1, 2, 2, 1, 1).name
+TRANSPORT = internal_function("gaussian_transport", _transport, 1, 2, 1, 2, 2, 1, 1).name

@@ -15,7 +15,6 @@ nested effects group by group, a series as a Kalman filter would, and dense coef
 cross-products (Rue and Held, Gaussian Markov Random Fields, 2005).
 """
 
-from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -27,26 +26,20 @@ from bayesrun.compiler.analysis.variables import Role
 from bayesrun.compiler.numeric.completion import Values
 from bayesrun.compiler.passes.contract import Context, Rewrite
 from bayesrun.compiler.passes.draft import Draft
-from bayesrun.compiler.passes.editing import add_row_data, constant, loop_up_to
-from bayesrun.compiler.passes.gaussian.cholesky import (
-    LOG_INTEGRAL,
-    TRANSPORT,
-    SparseGaussian,
-    sparse,
-)
+from bayesrun.compiler.passes.editing import constant, loop_up_to
+from bayesrun.compiler.passes.gaussian.cholesky import LOG_INTEGRAL, SparseGaussian, sparse
 from bayesrun.compiler.passes.gaussian.spellings import latent_variables
 from bayesrun.compiler.passes.gaussian.structure import Structure
 from bayesrun.compiler.passes.gaussian.system import (
     MOST_WORK,
+    Joint,
     Pairs,
     System,
     Terms,
     arguments,
-    definition,
     joined,
-    read_from_joint,
-    standard_normals,
-    transported,
+    transport,
+    white_noise,
 )
 from bayesrun.compiler.passes.marginalize.conjugate import has_closed_form
 from bayesrun.compiler.passes.table import Table
@@ -71,7 +64,8 @@ def integrate_gaussians(bound: BoundModel, context: Context) -> Rewrite | None:
             assert rows
             normal[block] = system.add_normal(rows[0])
     terms, pairs = joined(system.terms), joined(system.pairs)
-    if not (ordering := system.ordering(terms, pairs, _WORK_PER_TERM * len(terms.form))):
+    most_work = min(_WORK_PER_TERM * len(terms.form), MOST_WORK)
+    if not (ordering := system.ordering(terms, pairs, most_work)):
         return None
     shift, offsets = _rough_solution(system, terms, pairs)
     gaussian = system.assembled(_centred(system, terms, shift, offsets), pairs, ordering)
@@ -84,15 +78,16 @@ def integrate_gaussians(bound: BoundModel, context: Context) -> Rewrite | None:
     if offsets.any():
         given = call("c", atoms, atoms - Ref(draft.add_data("atom_offsets", offsets)))
     args = arguments(draft, given, gaussian)
-    white = standard_normals(draft, system.size)
-    joint = transported(draft, system, call(TRANSPORT, white, *args))
-    _replace_statements(draft, system, list(normal), joint, ordering.position, shift)
+    drawn = transport(draft, white_noise(draft, system.size), gaussian, args)
+    centre = Ref(draft.add_data("latent_centre", ordering.arranged(shift)))
+    joint = Joint.define(draft, system, ordering.position, drawn + centre)
+    _replace_statements(draft, joint, list(normal))
     draft.statements.append(Factor(call(LOG_INTEGRAL, *args)))
     _add_normalisers(draft, normal, atoms)
     return Rewrite(
         draft.bind(),
         f"Integrated out {listed} (jointly normal), to be drawn exactly afterwards.",
-        partial(read_from_joint, system, joint.name, ordering.position, shift),
+        joint.recover,
         partial(_is_accurate, gaussian, atoms.name, offsets),
     )
 
@@ -139,22 +134,16 @@ def _centred(system: System, terms: Terms, shift: Array, offsets: Array) -> Term
     Those differences are numbered after the atoms themselves.
     """
     one = np.full(len(terms.form), system.size)
-    moved = Terms(terms.form, one, terms.atom, terms.weight * shift[terms.cell])
     lone = (terms.cell == system.size) & (offsets[terms.atom] != 0)
     rest = Terms(terms.form, one, 0 * one, terms.weight * offsets[terms.atom] * lone)
+    moved = Terms(terms.form, one, terms.atom, terms.weight * shift[terms.cell])
     whole = joined([terms._replace(atom=terms.atom + lone * len(offsets)), moved, rest])
     return Terms(*(column[whole.weight != 0] for column in whole))
 
 
-def _replace_statements(
-    draft: Draft, system: System, blocks: list[Block], joint: Ref, position: Array, shift: Array
-) -> None:
-    for block in system.blocks:
-        numbers = system.number[block.name][block.cells]
-        drawn = definition(draft, block, joint, position[numbers])
-        assert isinstance(block.statement, Stochastic)
-        centre = add_row_data(draft, block.statement, "centre", shift[numbers])
-        draft.swap(block.statement, replace(drawn, value=drawn.value + centre))
+def _replace_statements(draft: Draft, joint: Joint, blocks: list[Block]) -> None:
+    for block in joint.system.blocks:
+        draft.swap(block.statement, joint.definition(draft, block))
     observed = {id(b.statement): b.statement for b in blocks if b.role == Role.OBSERVED}
     for statement in observed.values():
         rest = [block.scope for block in draft.bound.blocks_of(statement) if block not in blocks]

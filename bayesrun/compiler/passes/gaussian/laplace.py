@@ -53,7 +53,6 @@ _SETTLED = 1.0  # a gain in log density
 _STRIDES = np.array([0, 1, 2]), np.append(0, 2.0 ** -np.arange(1, 20, 2))
 _FEWEST_TUNED, _MOST_TUNED = 4, 24  # cells of other unknowns that are fitted one by one
 _TRIAL_DRAWS, _HELD_WITHIN = 50, np.log(10)
-_MOST_UPDATES_TUNED = 500_000  # in a factorisation, of which tuning takes hundreds
 _MOVES = np.array([0, 1, -1])
 
 
@@ -220,10 +219,12 @@ def _cells(bound: BoundModel) -> int:
     return sum(block.cells.size or len(block) for block in bound.blocks)
 
 
-class _Expansion(NamedTuple):
+class Expansion(NamedTuple):
     """The approximation at one point. `exact` are the pairs of the rows that are normal."""
 
     gaussian: SparseGaussian
+    terms: Terms
+    pairs: Pairs
     position: Array
     exact: Pairs
 
@@ -311,12 +312,16 @@ class Approximation:
         pairs = self._pairs(np.ones(len(self._forms)))
         return self.system.ordering(self._terms, pairs, most_work)
 
-    def fit(self, state: State, ordering: Ordering) -> SparseGaussian | None:
-        """Move the state towards the mode. The approximation there, or None if there is none."""
+    def fit(self, state: State, ordering: Ordering, *, closely: bool) -> Expansion | None:
+        """Move the state towards the mode. The approximation there, or None if there is none.
+
+        Pseudo-observations need only rough values of the other unknowns. To fit those `closely`,
+        they all climb together.
+        """
         direct = {name for b in self._replaced for name in (b.name, *self.structure.read_by(b))}
         tuned = self._tuned_names(ordering, direct)
-        rest = {name: own for name, own in tuned.items() if name in direct}
-        hyperparameters = {name: own for name, own in tuned.items() if name not in direct}
+        rest = {name: own for name, own in tuned.items() if closely or name in direct}
+        hyperparameters = {name: own for name, own in tuned.items() if name not in rest}
         settled = _SETTLED + self.system.size / 100
         for reach in _REACHES:
             for _ in range(_NEWTON_STEPS):
@@ -331,9 +336,9 @@ class Approximation:
                 break
         self._newton_step(state, self._expanded(state, ordering))
         expansion = self._expanded(state, ordering)
-        return expansion.gaussian if self._spreads_hold(state, expansion) else None
+        return expansion if self._spreads_hold(state, expansion) else None
 
-    def _spreads_hold(self, state: State, expansion: _Expansion) -> bool:
+    def _spreads_hold(self, state: State, expansion: Expansion) -> bool:
         """Whether precisions that were held at one value stay near it, as they do far from 0."""
         if not self.system.moving:
             return True
@@ -348,7 +353,7 @@ class Approximation:
         forms = self._forms
         return joined([*self.system.pairs, Pairs(forms, forms, 0 * forms, weights)])
 
-    def _expanded(self, state: State, ordering: Ordering) -> _Expansion:
+    def _expanded(self, state: State, ordering: Ordering) -> Expansion:
         """With pseudo-observations that match the rows' derivatives in this state."""
         system, terms, forms = self.system, self._terms, self._forms
         slopes = (slope for rows in self._rows for slope in rows.sensitivities(state))
@@ -367,9 +372,9 @@ class Approximation:
             pairs.weight[start : start + len(value)] *= np.abs(value)
         gaussian = system.assembled(terms, pairs, ordering).with_ridge()
         exact = Pairs(*(column[: len(column) - len(forms)] for column in pairs))
-        return _Expansion(gaussian, ordering.position, exact)
+        return Expansion(gaussian, terms, pairs, ordering.position, exact)
 
-    def _exact_part(self, state: State, expansion: _Expansion) -> Array:
+    def _exact_part(self, state: State, expansion: Expansion) -> Array:
         """The log density of the normal rows, less its constant."""
         left, right, atom, weight = expansion.exact
         forms = self.system.values_of(self._exact_terms, left.max(initial=0) + 1, state)
@@ -382,12 +387,12 @@ class Approximation:
             state.assign(block.name, block.cells, values[:, numbers])
         return derive_needed(model, state)
 
-    def _modes(self, state: State, expansion: _Expansion) -> Array:
+    def _modes(self, state: State, expansion: Expansion) -> Array:
         """For each draw, the approximation's mean and then minus its log density there."""
         white, atoms = np.zeros((state.draws, self.system.size)), self.system.atoms.evaluate(state)
         return expansion.gaussian.transport(white, atoms)[:, expansion.position]
 
-    def _newton_step(self, state: State, expansion: _Expansion) -> float:
+    def _newton_step(self, state: State, expansion: Expansion) -> float:
         here = self.system.latent_values(state)[0]
         step = self._modes(state, expansion)[0] - here
         if not np.isfinite(step).all():
@@ -404,8 +409,6 @@ class Approximation:
 
     def _tuned_names(self, ordering: Ordering, direct: set[str]) -> dict[str, bool]:
         """The other unknowns that matter, and whether each of their cells can move by itself."""
-        if ordering.pattern.updates > _MOST_UPDATES_TUNED:
-            return {}
         variables, fixed = self.bound.variables, {*self.system.names, *self.structure.hidden}
         sizes = {n: variables[n].has(Role.FREE).sum() for n in self.bound.names_with(Role.FREE)}
         read = (name for piece in self.system.atoms.pieces for name in names_in(*piece.exprs))
@@ -419,7 +422,7 @@ class Approximation:
         return {name: alone for name, alone in pairs if alone or name not in layers}
 
     def _tune(
-        self, state: State, expansion: _Expansion, names: Mapping[str, bool], reach: float
+        self, state: State, expansion: Expansion, names: Mapping[str, bool], reach: float
     ) -> float:
         """Climb Laplace's approximation to the density of some other unknowns. Gives the gain.
 

@@ -24,6 +24,7 @@ from bayesrun.compiler.numeric.completion import Completion, Values
 from bayesrun.compiler.passes.draft import Draft
 from bayesrun.compiler.passes.editing import add_row_data, derived, loop_up_to
 from bayesrun.compiler.passes.gaussian.cholesky import (
+    TRANSPORT,
     Pattern,
     SparseGaussian,
     minimum_degree,
@@ -112,14 +113,15 @@ class Atoms:
         for scalar, run in groupby(parts, lambda part: part[0]):
             exprs = [expr for _, expr in run]
             vectors += [call("c", *exprs)] if scalar else exprs
-        return _vector(draft, "atoms", self.count, call("c", *vectors))
+        return vector(draft, "atoms", self.count, call("c", *vectors))
 
 
 def _up_to(draft: Draft, hint: str, count: int) -> Span:
     return Span(ONE, Ref(draft.add_data(f"{hint}_size", count)))
 
 
-def _vector(draft: Draft, hint: str, size: int, value: Expr) -> Ref:
+def vector(draft: Draft, hint: str, size: int, value: Expr) -> Ref:
+    """A new derived vector."""
     name = draft.fresh(hint)
     draft.statements.append(Deterministic(ref(name, _up_to(draft, name, size)), value))
     return Ref(name)
@@ -130,6 +132,10 @@ class Ordering(NamedTuple):
 
     position: Array
     pattern: Pattern
+
+    def arranged(self, values: Array) -> Array:
+        """A value for each cell and for 1, in the order of elimination."""
+        return values[np.argsort(self.position)]
 
 
 class System:
@@ -220,13 +226,16 @@ class System:
         form, cell = (column[terms.cell < self.size] for column in terms[:2])
         meets = sparse(np.ones(len(form)), form, cell, (self.forms, self.size))
         linked = sparse(np.ones(len(pairs.left)), *pairs[:2], (self.forms, self.forms))
-        most_work = min(most_work, MOST_WORK)
         if (links := (meets.T @ linked @ meets).tocsr()).nnz > most_work:
             return None
         found = minimum_degree(links, most_work)
         return found and Ordering(*found)
 
     def assembled(self, terms: Terms, pairs: Pairs, ordering: Ordering) -> SparseGaussian:
+        """The matrix of these pairs. Cells that share a position count as one."""
+        if not len(pairs.left):
+            nothing = sparse(pairs.weight, *pairs[:2], (0, len(ordering.pattern.row_of)))
+            return SparseGaussian(ordering.pattern, np.zeros((0, 3), np.intp), nothing)
         position = ordering.position[terms.cell]
         first, column = distinct_rows((position, terms.atom), len(position))
         design = sparse(terms.weight, terms.form, column, (self.forms, len(first)))
@@ -269,42 +278,51 @@ def arguments(draft: Draft, atoms: Expr, gaussian: SparseGaussian) -> list[Expr]
     return [atoms, *(Ref(draft.add_data(f"gaussian_{name}", data[name])) for name in data)]
 
 
-def standard_normals(draft: Draft, size: int) -> Ref:
+def white_noise(draft: Draft, size: int) -> Ref:
+    """A new vector of standard normals."""
     name = draft.fresh("white")
     loop, law = loop_up_to(draft, name, size), Law("dnorm", (Number(0), ONE))
     draft.statements.append(Stochastic(ref(name, Ref(loop.counter)), law, loops=(loop,)))
     return Ref(name)
 
 
-def transported(draft: Draft, system: System, value: Expr) -> Ref:
-    """A vector with the latent cells in their order of elimination, and one number more."""
-    return _vector(draft, "latent", system.size + 1, value)
+def transport(draft: Draft, white: Expr, gaussian: SparseGaussian, args: Sequence[Expr]) -> Expr:
+    """The latent cells in their order of elimination, and then minus their log density."""
+    directions = Ref(draft.add_data("gaussian_directions", gaussian.directions_as_data()))
+    return call(TRANSPORT, white, directions, *args)
 
 
-def definition(draft: Draft, block: Block, joint: Ref, position: Array) -> Deterministic:
-    """The block's cells as derived nodes, given each one's position in the joint vector."""
-    prior = block.statement
-    assert isinstance(prior, Stochastic)
-    at = add_row_data(draft, prior, "at", position + 1)
-    return derived(prior, prior.target, ref(joint.name, at))
+class Joint(NamedTuple):
+    """A vector in a new model that has each latent cell at its `position`, and one number more."""
 
+    system: System
+    name: str
+    position: Array
 
-def read_from_joint(
-    system: System, joint: str, position: Array, shift: Array, values: Values, *_: object
-) -> Values:
-    """Gives all the small latent variables from one factorisation, and not from one each."""
-    assert isinstance(values, Completion)
-    small = {
-        name: number
-        for name, number in system.number.items()
-        if (number >= 0).all() and len(number) <= _SMALL_VARIABLE
-    }
+    @classmethod
+    def define(cls, draft: Draft, system: System, position: Array, value: Expr) -> Joint:
+        return cls(system, vector(draft, "latent", system.size + 1, value).name, position)
 
-    @cache
-    def together() -> dict[str, Array]:
-        numbers = np.concatenate(list(small.values()))
-        drawn = values.part(joint, position[numbers]) + shift[numbers]
-        ends = np.cumsum([len(number) for number in small.values()])
-        return dict(zip(small, np.split(drawn, ends[:-1], axis=1), strict=True))
+    def definition(self, draft: Draft, block: Block) -> Deterministic:
+        """A latent block's cells as derived nodes."""
+        prior, numbers = block.statement, self.system.number[block.name][block.cells]
+        assert isinstance(prior, Stochastic)
+        at = add_row_data(draft, prior, "at", self.position[numbers] + 1)
+        return derived(prior, prior.target, ref(self.name, at))
 
-    return lambda name: together()[name] if name in small else values(name)
+    def recover(self, values: Values, *_: object) -> Values:
+        """Gives all the small latent variables from one factorisation, and not from one each."""
+        assert isinstance(values, Completion)
+        small = {
+            name: number
+            for name, number in self.system.number.items()
+            if (number >= 0).all() and len(number) <= _SMALL_VARIABLE
+        }
+
+        @cache
+        def together() -> dict[str, Array]:
+            drawn = values.part(self.name, self.position[np.concatenate(list(small.values()))])
+            ends = np.cumsum([len(number) for number in small.values()])
+            return dict(zip(small, np.split(drawn, ends[:-1], axis=1), strict=True))
+
+        return lambda name: together()[name] if name in small else values(name)

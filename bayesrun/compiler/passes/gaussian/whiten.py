@@ -16,7 +16,7 @@ for a correlated block. The posterior is exact whatever the quality of the appro
 
 from collections.abc import Mapping
 from dataclasses import replace
-from functools import partial
+from functools import cache, partial
 from typing import NamedTuple
 
 import numpy as np
@@ -27,27 +27,26 @@ from bayesrun.compiler.analysis.variables import Role, State
 from bayesrun.compiler.numeric.evaluate import derive_needed, start_state, total_log_density
 from bayesrun.compiler.passes.contract import Context, Rewrite
 from bayesrun.compiler.passes.draft import Draft
-from bayesrun.compiler.passes.gaussian.cholesky import TRANSPORT, SparseGaussian
-from bayesrun.compiler.passes.gaussian.laplace import Approximation
+from bayesrun.compiler.passes.gaussian.frozen import frozen_transport
+from bayesrun.compiler.passes.gaussian.laplace import Approximation, Expansion
 from bayesrun.compiler.passes.gaussian.spellings import latent_variables
 from bayesrun.compiler.passes.gaussian.structure import Structure
 from bayesrun.compiler.passes.gaussian.system import (
     MOST_WORK,
+    Joint,
     Ordering,
     System,
     arguments,
-    definition,
-    read_from_joint,
-    standard_normals,
-    transported,
+    transport,
+    white_noise,
 )
 from bayesrun.compiler.passes.reach import copies, priors, sets_a_bound, some_start
-from bayesrun.language.spec.expressions import LogDensity, call, ref
+from bayesrun.language.spec.expressions import LogDensity, Ref, call, ref
 from bayesrun.language.spec.statements import Factor, Stochastic
 
-# Operations in a factorisation for each term of a predictor: for what the data tie together, which
-# can be ignored, and for what the prior does, which cannot.
-_WORK_PER_TERM, _WORK_PER_TERM_AT_MOST = 25, 150
+# Operations in a factorisation for each term of the model, if it is done at every gradient, and if
+# it is done only in planning.
+_WORK_PER_TERM, _WORK_PER_TERM_ONCE = 25, 400
 _MOST_STEPS = 1000  # of the evaluator, for one log density
 
 
@@ -56,8 +55,9 @@ class RoughFit(NamedTuple):
 
     system: System
     ordering: Ordering
-    gaussian: SparseGaussian
+    expansion: Expansion
     state: State
+    is_costly: bool
 
 
 def whiten_before_sums(bound: BoundModel, context: Context) -> Rewrite | None:
@@ -82,31 +82,34 @@ def whiten_gaussians(bound: BoundModel, context: Context) -> Rewrite | None:
     if multipliers := frozenset(structure.products[1]):
         barred = frozenset(model.variables) - multipliers
         structure, names, more = latent_variables(model, partial(whitenable, barred=barred))
-        known = {**first.state, white: np.zeros((1, first.system.size))}
+        known = {**first.state, white.name: np.zeros((1, first.system.size))}
         if names and (second := rough_fit(structure, names, known)):
             model, listed = _whitened(second)[0], f"{listed}, {more}"
-    position, shift = first.ordering.position, np.zeros(first.system.size)
     return Rewrite(
         model,
         f"Sampled {listed} whitened: non-centred as far as the data leave them to the prior.",
-        partial(read_from_joint, first.system, joint, position, shift),
+        joint.recover,
     )
 
 
-def _whitened(fitted: RoughFit) -> tuple[BoundModel, str, str]:
-    """The new model, and the names of its standard normals and of their image."""
-    (system, ordering, gaussian, _), draft = fitted, Draft(fitted.system.bound)
-    args = arguments(draft, system.atoms.install(draft), gaussian)
-    white = standard_normals(draft, system.size)
-    joint = transported(draft, system, call(TRANSPORT, white, *args))
+def _whitened(fitted: RoughFit) -> tuple[BoundModel, Ref, Joint]:
+    """The new model, its standard normals and their image."""
+    system, ordering, (gaussian, terms, pairs, *_), state, is_costly = fitted
+    draft = Draft(system.bound)
+    atoms, white = system.atoms.install(draft), white_noise(draft, system.size)
+    if is_costly and gaussian.pattern.updates > gaussian.multiples.nnz:
+        image = frozen_transport(draft, white, atoms, system, terms, pairs, ordering, state)
+    else:
+        image = transport(draft, white, gaussian, arguments(draft, atoms, gaussian))
+    joint = Joint.define(draft, system, ordering.position, image)
     for block in system.blocks:
-        prior, numbers = block.statement, system.number[block.name][block.cells]
+        prior = block.statement
         assert isinstance(prior, Stochastic)
         density = Factor(LogDensity(prior.target, prior.law), loops=prior.loops, place=prior.place)
-        draft.swap(prior, definition(draft, block, joint, ordering.position[numbers]), density)
+        draft.swap(prior, joint.definition(draft, block), density)
     # The last element is the log Jacobian less the log density that `white` has been given.
     draft.statements.append(Factor(ref(joint.name, call("length", white) + 1)))
-    return draft.bind(), white.name, joint.name
+    return draft.bind(), white, joint
 
 
 def whitenable(structure: Structure, barred: frozenset[str] = frozenset()) -> list[str]:
@@ -133,27 +136,36 @@ def rough_fit(
     structure: Structure, names: list[str], known: Mapping[str, Array] | None = None
 ) -> RoughFit | None:
     """The fullest approximation that is affordable, starting from any values `known`."""
-    bound, largest = structure.bound, sorted(names, key=structure.size, reverse=True)
-    if (start := some_start(bound)) is None:
+    bound = structure.bound
+    if (start := some_start(bound)) is None or not (found := _affordable(structure, names)):
         return None
+    approximation, ordering, is_costly = found
     start |= {name: values for name, values in (known or {}).items() if name in start}
-    # The largest variable stays with the small ones, such as the intercept, as long as it can.
-    affordable = []
-    for apart in dict.fromkeys(map(tuple, ([], largest[1:2], largest[1:3], largest[1:], largest))):
-        approximation = Approximation(structure, names, apart)
-        if ordering := approximation.ordering(_WORK_PER_TERM_AT_MOST * approximation.term_count):
-            affordable.append((ordering.pattern.updates, approximation, ordering))
-            if ordering.pattern.updates <= _WORK_PER_TERM * approximation.term_count:
-                break
-    if not affordable:
-        return None
-    _, approximation, ordering = next(e for e in affordable if e[0] <= 2 * affordable[-1][0])
     with np.errstate(all="ignore"):
         state = _with_effects_at_centre(bound, start_state(bound, start, 1))
-        gaussian = approximation.fit(state, ordering)
-    if not gaussian or gaussian.multiples.nnz > MOST_WORK:
+        expansion = approximation.fit(state, ordering, closely=is_costly)
+    if not expansion or expansion.gaussian.multiples.nnz > MOST_WORK:
         return None
-    return RoughFit(approximation.system, ordering, gaussian, state)
+    return RoughFit(approximation.system, ordering, expansion, state, is_costly)
+
+
+def _affordable(
+    structure: Structure, names: list[str]
+) -> tuple[Approximation, Ordering, bool] | None:
+    """An approximation, its ordering, and whether it is too costly to factorise at each gradient.
+
+    What the data tie together can be set apart. What the prior does, as on a map, cannot.
+    """
+    largest = sorted(names, key=structure.size, reverse=True)
+    # The largest variable stays with the small ones, such as the intercept, as long as it can.
+    choices = dict.fromkeys(map(tuple, ([], largest[1:2], largest[1:3], largest[1:], largest)))
+    approximate = cache(partial(Approximation, structure, names))
+    for is_costly in False, True:
+        for approximation in map(approximate, choices):
+            work = approximation.term_count * (_WORK_PER_TERM_ONCE if is_costly else _WORK_PER_TERM)
+            if ordering := approximation.ordering(work if is_costly else min(work, MOST_WORK)):
+                return approximation, ordering, is_costly
+    return None
 
 
 def _with_effects_at_centre(bound: BoundModel, state: State) -> State:

@@ -6,20 +6,24 @@
 namespace bayesrun {
 namespace gaussian {
 using namespace stan::math;
+using vectors::Vector;
 
 constexpr double LEAST_SHARE = 1e-13;  // of a diagonal entry that its pivot must keep
 
 // The data as integers from 0, with the slot that each step of the elimination updates.
+//
+// The last columns are thin: they have only a pivot and the last row. A column's slots from
+// `thin[k]` on are in those rows, so they update just two slots each, and need no targets.
 struct Plan {
   const double *terms, *row_of;
   int n, slots;
-  std::vector<int> first, row, target, factors, ends, slot;
+  std::vector<int> first, row, thin, target, factors, ends, slot;
   const double* multiple;
 };
 
-template <typename Matrix, typename Vector>
-const Plan& plan_of(const Matrix& products, const Matrix& terms, const Vector& starts,
-                    const Vector& row_of) {
+template <typename Matrix, typename Column>
+const Plan& plan_of(const Matrix& products, const Matrix& terms, const Column& starts,
+                    const Column& row_of) {
   // The arguments are variables of the data block, so their addresses identify them.
   static thread_local std::list<Plan> plans;
   for (const Plan& plan : plans)
@@ -35,13 +39,75 @@ const Plan& plan_of(const Matrix& products, const Matrix& terms, const Vector& s
     plan.ends.push_back(products(p, 3));
   }
   const int *first = plan.first.data(), *row = plan.row.data();
-  for (int k = 0; k < plan.n; ++k)
-    for (int p = first[k] + 1; p < first[k + 1]; ++p)
+  int first_thin = plan.n;
+  while (first_thin && first[first_thin] - first[first_thin - 1] == 2) --first_thin;
+  for (int k = 0; k < plan.n; ++k) {
+    int p = first[k] + 1;
+    for (; row[p] < first_thin; ++p)
       for (int q = p, slot = first[row[p]]; q < first[k + 1]; ++q) {
         while (row[slot] != row[q]) ++slot;
         plan.target.push_back(slot);
       }
+    plan.thin.push_back(p);
+  }
   return plan;
+}
+
+// The constant lower triangle C, column by column, each with its diagonal first.
+struct Directions {
+  const double* value;
+  std::vector<int> first, row;
+  std::vector<double> inverse;  // of the diagonal
+  double log_determinant = 0;
+
+  int size() const { return inverse.size(); }
+
+  // x becomes C^-1 x.
+  void solve(double* const x) const {
+    const double* const c = value;
+    const int* const at = row.data();
+    for (int k = 0; k < size(); ++k) {
+      const double own = x[k] *= inverse[k];
+      const int end = first[k + 1];
+#pragma unroll 4
+      for (int p = first[k] + 1; p < end; ++p) x[at[p]] -= c[p] * own;
+    }
+  }
+
+  // x becomes C'^-1 x. Four running sums keep the processor's adders busy.
+  void solve_transposed(double* const x) const {
+    const double* const c = value;
+    const int* const at = row.data();
+    for (int k = size(); k--;) {
+      const int diagonal = first[k];
+      double sums[4] = {};
+      int p = first[k + 1] - 1;
+      for (; p > diagonal + 3; p -= 4)
+#pragma unroll
+        for (int i = 0; i < 4; ++i) sums[i] += c[p - i] * x[at[p - i]];
+      for (; p > diagonal; --p) sums[0] += c[p] * x[at[p]];
+      x[k] = (x[k] - (sums[0] + sums[1]) - (sums[2] + sums[3])) * inverse[k];
+    }
+  }
+};
+
+template <typename Matrix>
+const Directions& directions_of(const Matrix& entries) {
+  static thread_local std::list<Directions> known;
+  const double* const value = entries.data() + 2 * entries.rows();
+  for (const Directions& each : known)
+    if (each.value == value) return each;
+  known.push_back({value});
+  Directions& made = known.back();
+  for (int p = 0; p < entries.rows(); ++p) {
+    made.row.push_back(entries(p, 1) - 1);
+    if (entries(p, 0) != entries(p, 1)) continue;
+    made.first.push_back(p);
+    made.inverse.push_back(1 / value[p]);
+    made.log_determinant += std::log(value[p]);
+  }
+  made.first.push_back(entries.rows());
+  return made;
 }
 
 inline double* zeros(int size) {
@@ -50,39 +116,17 @@ inline double* zeros(int size) {
   return memory;
 }
 
-// A vector's values, and its nodes if it has any.
-struct Input {
-  int size;
-  double* value;
-  vari** node = nullptr;
-
-  template <typename T>
-  explicit Input(const T& given) : size(given.size()), value(zeros(size)) {
-    const auto& vector = to_ref(given);
-    if constexpr (stan::is_autodiff_v<T>) {
-      node = ChainableStack::instance_->memalloc_.alloc_array<vari*>(size);
-      for (int i = 0; i < size; ++i) value[i] = (node[i] = vector.coeff(i).vi_)->val_;
-    } else {
-      for (int i = 0; i < size; ++i) value[i] = vector.coeff(i);
-    }
-  }
-
-  void add_gradient(const double* gradient) const {
-    if (node)
-      for (int i = 0; i < size; ++i) node[i]->adj_ += gradient[i];
-  }
-};
-
 struct Factor {
   const Plan* plan;
-  Input atoms;
+  Vector atoms;
   double *U, *inverse;  // of each pivot
   double log_volume;    // (n log 2 pi - the sum of the logs of the pivots) / 2
+  double least_residual;
 
-  Factor(const Plan& plan, Input atoms)
+  Factor(const Plan& plan, Vector atoms)
       : plan(&plan), atoms(atoms), U(zeros(plan.slots)), inverse(zeros(plan.n)) {
     const int *first = plan.first.data(), *target = plan.target.data(), *f = plan.factors.data();
-    const int* slot = plan.slot.data();
+    const int *slot = plan.slot.data(), *row = plan.row.data(), *thin = plan.thin.data();
     const double *a = atoms.value, *multiple = plan.multiple;
     double* const u = U;
     int t = 0;
@@ -91,7 +135,8 @@ struct Factor {
       for (f += 3; t < end; ++t) u[slot[t]] += multiple[t] * value;
     }
     for (int k = 0; k < plan.n; ++k) inverse[k] = LEAST_SHARE * u[first[k]];  // until it is known
-    const double least_residual = LEAST_SHARE * u[plan.slots - 1] - 1;
+    least_residual = LEAST_SHARE * u[plan.slots - 1] - 1;
+    double explained = 0;
     double logs = 0, running = 1;  // a product of pivots, which saves most of the logs
     for (int k = 0; k < plan.n; ++k) {
       const int end = first[k + 1];
@@ -100,26 +145,46 @@ struct Factor {
         throw std::domain_error("the precision matrix of the normal unknowns is singular");
       running *= pivot;
       if (running > 1e30 || running < 1e-30) logs += std::log(running), running = 1;
-      for (int p = first[k] + 1; p < end; ++p) {
+      for (int p = first[k] + 1; p < thin[k]; ++p) {
         const double ratio = u[p] * over;
         for (int q = p; q < end; ++q) u[*target++] -= ratio * u[q];
       }
+      const double last = u[end - 1];
+      for (int p = thin[k]; p < end - 1; ++p) {
+        const double ratio = u[p] * over;
+        double* const column = u + first[row[p]];
+        column[0] -= ratio * u[p];
+        column[1] -= ratio * last;
+      }
+      explained += last * last * over;
     }
-    if (!(u[plan.slots - 1] > least_residual))
-      throw std::domain_error("the normal residuals have lost their digits");
+    u[plan.slots - 1] -= explained;
     log_volume = (plan.n * LOG_TWO_PI - logs - std::log(running)) / 2;
   }
 
   // Carries the gradients with respect to U, in G, and to log_volume back to the atoms.
   void reverse(double* const G, const double of_volume) const {
+    if (!atoms.adjoint) return;
     const int *first = plan->first.data(), *f = plan->factors.data(), *slot = plan->slot.data();
     const int* target = plan->target.data() + plan->target.size();
+    const int *row = plan->row.data(), *thin = plan->thin.data();
+    const double of_residual = G[plan->slots - 1];
     const double *const u = U, *a = atoms.value, *multiple = plan->multiple;
     for (int k = plan->n; k--;) {
       const int end = first[k + 1];
       const double over = inverse[k];
-      double of_pivot = -of_volume / 2;
-      for (int p = end - 1; p > first[k]; --p) {
+      const double last = u[end - 1];
+      double of_pivot = of_residual * last * last * over - of_volume / 2;
+      double of_last = 2 * of_residual * last * over;
+      for (int p = thin[k]; p < end - 1; ++p) {
+        const double ratio = u[p] * over, *const column = G + first[row[p]];
+        const double sum = column[0] * u[p] + column[1] * last;
+        G[p] -= sum * over + column[0] * ratio;
+        of_last += column[1] * ratio;
+        of_pivot += sum * ratio;
+      }
+      G[end - 1] -= of_last;
+      for (int p = thin[k] - 1; p > first[k]; --p) {
         const double ratio = u[p] * over;
         double sum = 0;
         for (int q = end - 1; q >= p; --q) {
@@ -132,7 +197,7 @@ struct Factor {
       }
       G[first[k]] += of_pivot * over;
     }
-    double* const gradient = zeros(atoms.size);
+    double* const gradient = atoms.adjoint;
     int t = 0;
     for (const int end : plan->ends) {
       double sum = 0;
@@ -142,19 +207,75 @@ struct Factor {
       gradient[f[2]] += sum * a[f[0]] * a[f[1]];
       f += 3;
     }
-    atoms.add_gradient(gradient);
+  }
+};
+
+// The map from standard normals to x. It goes by way of y, which for a frozen cell is the distance
+// along its direction, and for a live one is x itself.
+struct Transport {
+  Factor factor;
+  const Directions* C;
+  Vector white, result;
+  int n, live;
+  double *y, *sd;
+
+  Transport(const Factor& factor, const Directions& directions, Vector white)
+      : factor(factor), C(&directions), white(white), result(vectors::zeros(white.size + 1, true)),
+        n(white.size), live(n - C->size()), y(zeros(n)), sd(vectors::allocate(n)) {
+    const int *first = factor.plan->first.data(), *row = factor.plan->row.data();
+    const double *const u = factor.U, *const inverse = factor.inverse, *const z = white.value;
+    double *const x = result.value, squares = 0;
+    for (int k = 0; k < n; ++k) sd[k] = std::sqrt(inverse[k]), squares += z[k] * z[k];
+    for (int k = live; k < n; ++k) y[k] = u[first[k] + 1];
+    C->solve(y + live);
+    for (int k = live; k < n; ++k) x[k] = y[k] = z[k] * sd[k] - y[k] * inverse[k];
+    C->solve_transposed(x + live);
+    x[n] = 1;
+    for (int k = live; k--;) {
+      double pull = 0;
+      for (int p = first[k] + 1; p < first[k + 1]; ++p) pull += u[p] * x[row[p]];
+      x[k] = y[k] = z[k] * sd[k] - pull * inverse[k];
+    }
+    x[n] = factor.log_volume - C->log_determinant + squares / 2;
+  }
+
+  void reverse() const {
+    const int *first = factor.plan->first.data(), *row = factor.plan->row.data();
+    const double *const u = factor.U, *const x = result.value, of_last = result.adjoint[n];
+    double *const G = zeros(factor.plan->slots), *const of_x = result.adjoint;
+    // Passes the gradient of y[k] to its pivot and its standard normal. Gives that of its pull.
+    const auto of_pull = [&](int k) {
+      const double scaled = of_x[k] * factor.inverse[k], z = white.value[k];
+      if (white.adjoint) white.adjoint[k] += of_x[k] * sd[k] + of_last * z;
+      G[first[k]] = scaled * (z * sd[k] / 2 - y[k]);
+      return -scaled;
+    };
+    for (int k = 0; k < live; ++k) {
+      const double own = of_pull(k);
+      const int end = first[k + 1] - 1;
+      for (int p = first[k] + 1; p < end; ++p) G[p] = own * x[row[p]], of_x[row[p]] += own * u[p];
+      G[end] = own;
+    }
+    C->solve(of_x + live);
+    for (int k = live; k < n; ++k) of_x[k] = of_pull(k);
+    C->solve_transposed(of_x + live);
+    for (int k = live; k < n; ++k) G[first[k] + 1] = of_x[k];
+    factor.reverse(G, of_last);
   }
 };
 }  // namespace gaussian
 
-template <typename Atoms, typename Matrix, typename Vector>
+// Both take and give the vectors of for_stan.hpp.
+template <typename Atoms, typename Matrix, typename Column>
 auto gaussian_log_integral(const Atoms& atoms, const Matrix& products, const Matrix& terms,
-                           const Vector& starts, const Vector& row_of, std::ostream*) {
+                           const Column& starts, const Column& row_of, std::ostream*) {
   using namespace gaussian;
-  const Factor factor(plan_of(products, terms, starts, row_of), Input(atoms));
+  const Factor factor(plan_of(products, terms, starts, row_of), vectors::ours(atoms));
   const int last = factor.plan->slots - 1;
+  if (!(factor.U[last] > factor.least_residual))
+    throw std::domain_error("the normal residuals have lost their digits");
   const double value = factor.log_volume - factor.U[last] / 2;
-  if constexpr (stan::is_autodiff_v<Atoms>) {
+  if constexpr (vectors::is_unknown<Atoms>) {
     return make_callback_var(value, [factor, last](auto& result) {
       double* const G = zeros(last + 1);
       G[last] = -result.adj() / 2;
@@ -165,45 +286,18 @@ auto gaussian_log_integral(const Atoms& atoms, const Matrix& products, const Mat
   }
 }
 
-template <typename White, typename Atoms, typename Matrix, typename Vector>
-auto gaussian_transport(const White& standard, const Atoms& atoms, const Matrix& products,
-                        const Matrix& terms, const Vector& starts, const Vector& row_of,
-                        std::ostream*) {
+template <typename White, typename Atoms, typename Matrix, typename Column>
+auto gaussian_transport(const White& white, const Matrix& directions, const Atoms& atoms,
+                        const Matrix& products, const Matrix& terms, const Column& starts,
+                        const Column& row_of, std::ostream*) {
   using namespace gaussian;
-  const Factor factor(plan_of(products, terms, starts, row_of), Input(atoms));
-  const Input white(standard);
-  const int n = white.size, *first = factor.plan->first.data(), *row = factor.plan->row.data();
-  double *const x = zeros(n + 1), *const sd = zeros(n), last = factor.log_volume;
-  x[n] = 1;
-  for (int k = n; k--;) {
-    double pull = 0;
-    for (int p = first[k] + 1; p < first[k + 1]; ++p) pull += factor.U[p] * x[row[p]];
-    sd[k] = std::sqrt(factor.inverse[k]);
-    x[k] = white.value[k] * sd[k] - pull * factor.inverse[k];
-    last += white.value[k] * white.value[k] / 2;
-  }
-  Eigen::Matrix<stan::return_type_t<White, Atoms>, -1, 1> result(n + 1);
-  if constexpr (stan::is_autodiff_v<White>) {
-    vari** const node = ChainableStack::instance_->memalloc_.alloc_array<vari*>(n + 1);
-    for (int k = 0; k <= n; ++k) result[k] = node[k] = new vari(k < n ? x[k] : last, false);
-    reverse_pass_callback([=] {
-      double *const G = zeros(factor.plan->slots), *const of_x = zeros(n + 1), *of_white = zeros(n);
-      const double of_last = node[n]->adj_;
-      for (int k = 0; k < n; ++k) {
-        const double own = of_x[k] + node[k]->adj_, scaled = own * factor.inverse[k];
-        of_white[k] = own * sd[k] + of_last * white.value[k];
-        G[first[k]] = scaled * (white.value[k] * sd[k] / 2 - x[k]);
-        for (int p = first[k] + 1; p < first[k + 1]; ++p) {
-          G[p] = -scaled * x[row[p]];
-          of_x[row[p]] -= scaled * factor.U[p];
-        }
-      }
-      white.add_gradient(of_white);
-      factor.reverse(G, of_last);
-    });
+  const Factor factor(plan_of(products, terms, starts, row_of), vectors::ours(atoms));
+  const Transport transport(factor, directions_of(directions), vectors::ours(white));
+  if constexpr (vectors::is_unknown<White> || vectors::is_unknown<Atoms>) {
+    reverse_pass_callback([transport] { transport.reverse(); });
+    return transport.result;
   } else {
-    for (int k = 0; k <= n; ++k) result[k] = k < n ? x[k] : last;
+    return Eigen::VectorXd(Eigen::Map<Eigen::VectorXd>(transport.result.value, white.size() + 1));
   }
-  return result;
 }
 }  // namespace bayesrun

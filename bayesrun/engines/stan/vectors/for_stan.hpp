@@ -55,13 +55,16 @@ constexpr bool is_unknown = is_ours<T> || stan::is_var<stan::scalar_type_t<T>>::
 template <typename... T>
 constexpr bool suits = (is_vector<T> || ...) && (is_unknown<T> || ...)
                        && ((is_vector<T> || stan::is_stan_scalar<T>::value) && ...);
-// stanc keeps a matrix of data in a Map, which outlives the gradient.
+// stanc keeps data in a Map, which outlives the gradient.
+template <typename T>
+constexpr bool is_data_vector = std::is_same_v<std::decay_t<T>, Eigen::Map<Eigen::VectorXd>>;
 template <typename T>
 constexpr bool is_data_matrix = std::is_same_v<std::decay_t<T>, Eigen::Map<Eigen::MatrixXd>>;
 
 template <typename T>
 Vector ours(const T& x) {
   if constexpr (is_ours<T>) return x;
+  else if constexpr (is_data_vector<T>) return {const_cast<double*>(x.data()), nullptr, x.size()};
   else if constexpr (stan::is_stan_scalar<T>::value) return from_stan(&x, 1);
   else if constexpr (!stan::is_eigen<T>::value) return from_stan(x.data(), x.size());
   else if constexpr (T::Flags & Eigen::DirectAccessBit && T::InnerStrideAtCompileTime == 1)
@@ -86,8 +89,10 @@ inline Vector operator-(Vector x) { return unary(kMinus, x); }
 inline Vector total(Vector x, long size) { return x.size == 1 ? x * ours(size) : total(x); }
 
 inline var normal(Vector y, Vector mean, Vector sd) {
-  const Vector z = (y - mean) * unary(kInv, sd);
-  return number(ours(-0.5) * total(z * z) - total(unary(kLog, sd), z.size));
+  const Vector gap = y - mean;
+  const Vector z = sd.size == 1 ? gap * unary(kInv, sd) : gap / sd;
+  const Vector exponent = ours(-0.5) * sum_of_squares(z);
+  return number(sd.adjoint ? exponent - total(unary(kLog, sd), z.size) : exponent);
 }
 
 inline var poisson(Vector y, Vector log_mean) {
@@ -142,9 +147,9 @@ VECTORS_FUNCTION(log_inv_logit, (Vector x), -unary(kLog1pExp, -x))
 VECTORS_FUNCTION(log1m_inv_logit, (Vector x), -unary(kLog1pExp, x))
 VECTORS_FUNCTION(sum, (Vector x), number(total(x)))
 VECTORS_FUNCTION(dot_product, (Vector a, Vector b), number(total(a * b)))
-VECTORS_FUNCTION(dot_self, (Vector x), number(total(x * x)))
+VECTORS_FUNCTION(dot_self, (Vector x), number(sum_of_squares(x)))
 
-VECTORS_DENSITY(std_normal_lpdf, (Vector y), -0.5 * number(total(y * y)))
+VECTORS_DENSITY(std_normal_lpdf, (Vector y), -0.5 * number(sum_of_squares(y)))
 VECTORS_DENSITY(normal_lpdf, (Vector y, Vector mean, Vector sd), normal(y, mean, sd))
 VECTORS_DENSITY(poisson_log_lpmf, (Vector y, Vector log_mean), poisson(y, log_mean))
 VECTORS_DENSITY(bernoulli_logit_lpmf, (Vector y, Vector eta), binomial(y, ours(1.0), eta))
@@ -186,10 +191,15 @@ auto multiply(A&& a, B&& b) {
   else return stan::math::multiply(stans(std::forward<A>(a)), stans(std::forward<B>(b)));
 }
 
-// `x[positions]`.
+// `x[positions]`, or a range or an element of a Vector.
 template <typename X, typename Index>
 decltype(auto) rvalue(X&& x, const char* name, Index&& index) {
-  if constexpr (suits<X>) return gather(ours(x), index.ns_.data(), index.ns_.size());
+  using Kind = std::decay_t<Index>;
+  if constexpr (std::is_same_v<Kind, stan::model::index_uni>)
+    return number(slice(x, index.n_ - 1, 1));
+  else if constexpr (std::is_same_v<Kind, stan::model::index_min_max>)
+    return slice(x, index.min_ - 1, std::max(0, index.max_ - index.min_ + 1));
+  else if constexpr (suits<X>) return gather(ours(x), index.ns_.data(), index.ns_.size());
   else return stan::model::rvalue(std::forward<X>(x), name, std::forward<Index>(index));
 }
 

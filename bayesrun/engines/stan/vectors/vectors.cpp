@@ -36,6 +36,23 @@ Vector broadcast(Vector x, long size) {
   return result;
 }
 
+Vector scaled(Vector x, Vector number) {
+  const Vector result = result_of(x.size, x.adjoint || number.adjoint);
+  values(result) = values(x) * number.value[0];
+  depends(Step::kScaled, result, x, number.value[0]);
+  depends(Step::kBroadcast, result, number, 1, x.value);
+  return result;
+}
+
+Vector shifted(Vector x, double its_sign, Vector number, double sign) {
+  if (its_sign == 1 && !number.adjoint && number.value[0] == 0) return x;
+  const Vector result = result_of(x.size, x.adjoint || number.adjoint);
+  values(result) = its_sign * values(x) + sign * number.value[0];
+  depends(Step::kScaled, result, x, its_sign);
+  depends(Step::kBroadcast, result, number, sign);
+  return result;
+}
+
 // Eigen's own has no vector form. The quotient restores what the sum rounds away.
 void log1p(const Array& x, Array result) {
   result = (1 + x).log();
@@ -66,9 +83,11 @@ void pull_back(const Step& step) {
   switch (step.kind) {
     case Step::kScaled: to += step.scale * from; break;
     case Step::kSlopes: to += step.scale * from * Fixed(table, size); break;
-    case Step::kBroadcast: to[0] += from.sum(); break;
+    case Step::kBroadcast:
+      to[0] += step.scale * (table ? (from * Fixed(table, size)).sum() : from.sum());
+      break;
     case Step::kReduced:
-      if (table) to += from[0] * Fixed(table, to.size());
+      if (table) to += step.scale * from[0] * Fixed(table, to.size());
       else to += from[0];
       break;
     case Step::kGathered:
@@ -107,6 +126,11 @@ Vector unary(Unary operation, Vector operand) {
 
 Vector binary(Binary operation, Vector a, Vector b) {
   const long size = a.size == 1 ? b.size : a.size;
+  if (a.size != b.size && operation != kDivide) {
+    const double sign = operation == kSubtract ? -1 : 1;
+    if (operation == kMultiply) return b.size == 1 ? scaled(a, b) : scaled(b, a);
+    return b.size == 1 ? shifted(a, 1, b, sign) : shifted(b, sign, a, 1);
+  }
   a = broadcast(a, size), b = broadcast(b, size);
   const Vector result = result_of(size, a.adjoint || b.adjoint);
   if (operation == kAdd || operation == kSubtract) {
@@ -119,9 +143,10 @@ Vector binary(Binary operation, Vector a, Vector b) {
     depends(Step::kSlopes, result, a, 1, b.value);
     depends(Step::kSlopes, result, b, 1, a.value);
   } else {
-    Array inverse = scratch(size), ratio = scratch(size);
+    Array inverse = scratch(size), ratio = scratch(b.adjoint ? size : 0);
     values(result) = values(a) / values(b);
-    if (result.adjoint) inverse = 1 / values(b), ratio = values(result) * inverse;
+    if (result.adjoint) inverse = 1 / values(b);
+    if (b.adjoint) ratio = values(result) * inverse;
     depends(Step::kSlopes, result, a, 1, inverse.data());
     depends(Step::kSlopes, result, b, -1, ratio.data());
   }
@@ -149,6 +174,13 @@ Vector total(Vector x) {
   const Vector result = result_of(1, x.adjoint);
   result.value[0] = values(x).sum();
   depends(Step::kReduced, result, x, 1);
+  return result;
+}
+
+Vector sum_of_squares(Vector x) {
+  const Vector result = result_of(1, x.adjoint);
+  result.value[0] = values(x).square().sum();
+  depends(Step::kReduced, result, x, 2, x.value);
   return result;
 }
 

@@ -34,10 +34,15 @@ Vector zeros(long size, bool unknown);
 Vector unary(Unary operation, Vector x);
 // An operand of size 1 stands for that number in every element.
 Vector binary(Binary operation, Vector a, Vector b);
+// Shares its memory with x.
+inline Vector slice(Vector x, long first, long size) {
+  return {x.value + first, x.adjoint ? x.adjoint + first : nullptr, size};
+}
 Vector gather(Vector x, const int* positions, long size);
 Vector matrix_times(const double* matrix, long rows, Vector x);
 // These give a vector of size 1.
 Vector total(Vector x);
+Vector sum_of_squares(Vector x);
 Vector logistic(Vector successes, Vector trials, Vector log_odds);
 
 }  // namespace vectors

@@ -2,6 +2,7 @@
 // of the lower triangle fills slots starts[k] to starts[k + 1] - 1, its diagonal first, and row_of
 // gives each slot's row. A row of products names three atoms and its last row of terms, and each
 // term adds a multiple of that product to a slot. A pivot that cancels to rounding error is refused.
+// After the slots comes the least value of the last slot that is more than rounding error.
 vector gaussian_factor(vector atoms, data matrix products, data matrix terms, data vector starts,
                        data vector row_of) {
   array[rows(starts)] int first = to_int(to_array_1d(starts));
@@ -19,11 +20,10 @@ vector gaussian_factor(vector atoms, data matrix products, data matrix terms, da
       real ratio = U[p] / U[first[k]];
       int slot = first[to_int(row_of[p])];
       for (q in p:(first[k + 1] - 1)) {
-        while (row_of[slot] != row_of[q]) slot += 1;
-        U[slot] -= ratio * U[q];
+        while (row_of[slot] < row_of[q]) slot += 1;
+        if (row_of[slot] == row_of[q]) U[slot] -= ratio * U[q];
       }
     }
   }
-  if (!(U[rows(U)] + 1 > least[rows(least)])) reject("the normal residuals have lost their digits");
-  return U;
+  return append_row(U, least[rows(least)]);
 }

@@ -1,10 +1,18 @@
 """Models with latent Gaussian structure. Each sets `eta[i]`, for any likelihood to use."""
 
 import re
+from functools import cache
+from unittest.mock import patch
 
 import numpy as np
+from scipy.spatial import Delaunay
 
-from tests.compiler.passes.layers.support import bound_model
+from bayesrun.compiler.passes.contract import Context
+from bayesrun.compiler.passes.gaussian import whiten
+from bayesrun.compiler.passes.lowering.distributions import lower_distributions
+from bayesrun.compiler.passes.prune import prune
+from bayesrun.compiler.targets import Target
+from tests.compiler.passes.support import bound_model
 
 RNG = np.random.default_rng(3)
 N = 12
@@ -140,3 +148,38 @@ def data_for(text):
 def model_of(prior, predictor, likelihood):
     text = text_of(prior, predictor, likelihood)
     return bound_model(text, **data_for(text))
+
+
+# The predictor and the prior of `noise[i]`, beside an intrinsic CAR `field` of precision 1.
+ON_MAPS = {
+    "convolution": ("a + s * field[i] + noise[i]", "dnorm(0, pow(r, -2))"),
+    "nested": ("noise[i]", "dnorm(a + s * field[i], pow(r, -2))"),
+    "shares": ("a + s * (sqrt(r) * field[i] + sqrt(1 - r) * noise[i])", "dnorm(0, 1)"),
+    "one value of noise": ("a + s * field[i] + r * noise[1]", "dnorm(0, 1)"),
+}
+
+
+def disease_map(name, size):
+    """Counts on an irregular map, whose first area is an island."""
+    rng = np.random.default_rng(0)
+    places = rng.random((size, 2))
+    ends, adj = Delaunay(places[1:]).vertex_neighbor_vertices
+    risk = np.sin(9 * places).sum(1) / 2 + rng.normal(0, 0.3, size)
+    old = bound_model(
+        """field[1:N] ~ car.normal(adj[], w[], num[], 1)
+        a ~ dnorm(0, 0.1)  s ~ dexp(1)  r ~ dbeta(2, 2)
+        for (i in 1:N) {{ k[i] ~ dpois(exp({}))  noise[i] ~ {} }}""".format(*ON_MAPS[name]),
+        k=rng.poisson(20 * np.exp(risk)),
+        N=size,
+        adj=adj + 2,
+        w=np.ones(len(adj)),
+        num=np.diff(ends, prepend=0),
+    )
+    return prune(lower_distributions(old, Context(Target.STAN)).model)
+
+
+@cache
+def frozen_map(name):
+    """A small map, whitened as a large one would be."""
+    with patch.object(whiten, "_WORK_PER_TERM", 0):
+        return whiten.whiten_gaussians(disease_map(name, 150), Context(Target.STAN)).model

@@ -24,7 +24,7 @@ from tests.compiler.passes.gaussian.models import (
     data_for,
     model_of,
 )
-from tests.compiler.passes.layers.support import (
+from tests.compiler.passes.support import (
     both_densities,
     bound_model,
     log_jacobians,

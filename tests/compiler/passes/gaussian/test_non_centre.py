@@ -8,7 +8,7 @@ from bayesrun.compiler.passes.contract import Context
 from bayesrun.compiler.passes.gaussian.non_centre import non_centre_weak_effects
 from bayesrun.compiler.targets import Target
 from tests.compiler.passes.gaussian.test_densities import changes_no_density
-from tests.compiler.passes.layers.support import bound_model
+from tests.compiler.passes.support import bound_model
 
 JAGS = Context(Target.JAGS)
 

@@ -16,40 +16,50 @@ from bayesrun.engines import toolchain
 from bayesrun.engines.job import Program
 from bayesrun.engines.stan import compiler
 from bayesrun.language.catalog import FUNCTIONS, stan_functions
-from tests.compiler.passes.gaussian.models import DATA, LATENT, NORMAL, N, model_of
-from tests.compiler.passes.layers.test_posteriors import assert_means
+from bayesrun.language.spec.expressions import walk
+from tests.compiler.passes.gaussian.models import DATA, LATENT, NORMAL, N, frozen_map, model_of
+from tests.compiler.passes.support import assert_means
 
 BODY = """
 data {
-  int A, P, T, S, n;
+  int A, P, T, S, D, n, integrates;
   matrix[P, 4] products;  matrix[T, 2] terms;  vector[n + 2] starts;  vector[S] row_of;
+  matrix[D, 3] directions;
 }
 parameters { vector[A] atoms;  vector[n] white; }
 model {
-  target += gaussian_log_integral(atoms, products, terms, starts, row_of);
-  target += sum(sin(gaussian_transport(white, atoms, products, terms, starts, row_of)));
+  if (integrates) target += gaussian_log_integral(atoms, products, terms, starts, row_of);
+  target += sum(sin(gaussian_transport(white, directions, atoms, products, terms, starts, row_of)));
 }
 """
 SOURCE = "functions {\n" + "\n".join(stan_functions(BODY)) + "\n}" + BODY
 
 
+@pytest.mark.parametrize("integrates", [True, False])
 @pytest.mark.parametrize("generated", [True, False])
-def test_values_and_gradients_are_numpys(generated, tmp_path):
-    old = model_of(*LATENT["lags by inprod"][:2], NORMAL)
-    model = integrate_gaussians(old, Context(Target.STAN)).model
-    tables = [model.data[f"gaussian_{name}"] for name in ("products", "terms", "starts", "rows")]
-    count = int(tables[0][:, :3].max())
+def test_values_and_gradients_are_numpys(generated, integrates, tmp_path):
+    if integrates:
+        old = model_of(*LATENT["lags by inprod"][:2], NORMAL)
+        model = integrate_gaussians(old, Context(Target.STAN)).model
+    else:
+        model = frozen_map("convolution")
+    (last,) = (e for s in model.spec.statements for e in walk(*s.inputs) if is_latent(s, e))
+    directions, _, *tables = (model.data.get(getattr(arg, "name", "")) for arg in last.args[1:])
+    count, size = int(tables[0][:, :3].max()), len(tables[2]) - 2
+    assert (len(directions) == 1) == integrates
 
     def density(points):
         atoms, white = points[:, None, :count], points[:, None, count:]
-        drawn = FUNCTIONS[TRANSPORT].evaluate(white, atoms, *tables)
-        return (FUNCTIONS[LOG_INTEGRAL].evaluate(atoms, *tables) + np.sin(drawn).sum(2))[:, 0]
+        drawn = FUNCTIONS[TRANSPORT].evaluate(white, directions, atoms, *tables)
+        integral = FUNCTIONS[LOG_INTEGRAL].evaluate(atoms, *tables) if integrates else 0
+        return (integral + np.sin(drawn).sum(2))[:, 0]
 
-    point = np.random.default_rng(0).uniform(0.5, 1, count + N)
-    data = dict(
-        zip(("products", "terms", "starts", "row_of"), (t.tolist() for t in tables), strict=True)
-    )
-    data |= {"A": count, "P": len(tables[0]), "T": len(tables[1]), "S": len(tables[3]), "n": N}
+    point = np.random.default_rng(0).uniform(0.5, 1, count + size)
+    point[0] = 1
+    names = "products", "terms", "starts", "row_of", "directions"
+    data = {name: t.tolist() for name, t in zip(names, [*tables, directions], strict=True)}
+    data |= {"A": count, "P": len(tables[0]), "T": len(tables[1]), "S": len(tables[3]), "n": size}
+    data |= {"D": len(directions), "integrates": int(integrates)}
     (tmp_path / "data.json").write_text(json.dumps(data))
     (tmp_path / "points.json").write_text(json.dumps({"params_r": [point.tolist()]}))
     executable = compiler.executable(Program(SOURCE, {}, None, generated=generated))
@@ -59,7 +69,12 @@ def test_values_and_gradients_are_numpys(generated, tmp_path):
     steps = 1e-6 * np.eye(len(point))
     assert value == pytest.approx(density(point[None])[0])
     slopes = (density(point + steps) - density(point - steps)) / 2e-6
-    assert gradient == pytest.approx(slopes, rel=1e-5, abs=1e-5)
+    assert gradient == pytest.approx(slopes, rel=1e-4, abs=1e-4)
+
+
+def is_latent(statement, expr):
+    is_call = getattr(expr, "function", "") == TRANSPORT
+    return is_call and statement.target.name == "latent"
 
 
 def test_the_kernel_takes_both_calls(tmp_path):

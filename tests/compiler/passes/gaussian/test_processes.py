@@ -8,7 +8,7 @@ from bayesrun.compiler.numeric.completion import Completion
 from bayesrun.compiler.numeric.evaluate import log_density
 from bayesrun.compiler.passes.gaussian.processes import rewrite_large_processes
 from tests.compiler.passes.gaussian.test_densities import STAN, changes_no_density
-from tests.compiler.passes.layers.support import bound_model
+from tests.compiler.passes.support import bound_model
 
 
 def process(likelihood, size=30):
