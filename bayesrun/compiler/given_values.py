@@ -15,8 +15,8 @@ from bayesrun.inputs.labels import aligned, listed
 from bayesrun.inputs.sources import as_entry
 from bayesrun.language.spec.expressions import Call, Number, Ref
 from bayesrun.language.spec.statements import Deterministic
-from bayesrun.results.axes import axis_labels
 from bayesrun.results.cells import find_part, variable_of
+from bayesrun.results.layout import axis_labels
 
 type Flat = dict[str, Array]  # cells per variable, NaN where none is given
 

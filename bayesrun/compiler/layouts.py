@@ -1,4 +1,4 @@
-"""How results should show each variable of a bound model."""
+"""How results show each variable: which cells, along which axes, and within what range."""
 
 from collections.abc import Mapping
 
@@ -12,8 +12,7 @@ from bayesrun.compiler.analysis.variables import Role
 from bayesrun.inputs.dataset import Axis
 from bayesrun.language.spec.expressions import Ref
 from bayesrun.language.spec.name_graph import NameGraph
-from bayesrun.results.axes import plain_axes
-from bayesrun.results.layout import Layout
+from bayesrun.results.layout import Layout, plain_axes
 
 
 def lay_out(bound: BoundModel, axes: Mapping[str, tuple[Axis, ...]]) -> dict[str, Layout]:

@@ -188,25 +188,18 @@ def _with_censoring(spec: Spec, dataset: Dataset, seed: int) -> BoundText:
     if not any(map(_is_unnormalised, spec.statements)):
         return spec, dataset, bind_with_data_block(spec, dataset.values, seed)
     data, random = dict(dataset.values), _random_names(spec, dataset.values)
-    given = {*data, *(statement.target.name for statement in spec.data_block)}
     bounded = {s.target.name for s in spec.definitions if _is_unnormalised(s)}
     ordered = NameGraph(_formulas(spec), sizes=False).downstream(bounded)
+    given = {*data, *(statement.target.name for statement in spec.data_block)}
     statements: list[Statement] = []
     limits: list[tuple[Stochastic, str, Expr]] = []
     censored = []
     for statement in spec.statements:
         if isinstance(statement, Stochastic) and _is_unnormalised(statement):
-            law, name = statement.law, statement.target.name
-            # A prior with fixed parameters and bounds is the same truncated, and samples better.
-            fixed = not (name in given or _read_among(random, *law.args)) and _can_be_truncated(law)
-            ends = {"above": law.lower, "below": law.upper}
-            moved = {s: e for s, e in ends.items() if e and (not fixed or _read_among(random, e))}
-            lower, upper = (None if side in moved else end for side, end in ends.items())
-            censored += [name] if moved and statement.censored else []
-            statement = replace(
-                statement, law=Law(law.name, law.args, lower, upper), censored=False
-            )
-            limits += [(statement, side, end) for side, end in moved.items()]
+            kept, moved = _split_bounds(statement, given, random)
+            censored += [statement.target.name] if moved and statement.censored else []
+            limits += [(kept, side, end) for side, end in moved.items()]
+            statement = kept
         statements.append(statement)
     bound = bind_with_data_block(replace(spec, statements=tuple(statements)), data, seed)
     internal = list(spec.dialect.internal)
@@ -231,6 +224,24 @@ def _with_censoring(spec: Spec, dataset: Dataset, seed: int) -> BoundText:
     spec = _noted(replace(spec, statements=tuple(statements), dialect=dialect), *notes)
     bound = bind_with_data_block(spec, data, seed) if limits else bound
     return spec, replace(dataset, values=data), bound
+
+
+def _split_bounds(
+    statement: Stochastic, given: set[str], random: set[str]
+) -> tuple[Stochastic, dict[str, Expr]]:
+    """The statement with the bounds that can truncate it, and its others by their side.
+
+    A prior with fixed parameters and bounds is the same truncated, and then samples better.
+    """
+    law = statement.law
+    is_fixed = statement.target.name not in given and not _read_among(random, *law.args)
+    may_keep = is_fixed and _can_be_truncated(law)
+    ends = {"above": law.lower, "below": law.upper}
+    moved = {
+        s: end for s, end in ends.items() if end and (not may_keep or _read_among(random, end))
+    }
+    lower, upper = (None if side in moved else end for side, end in ends.items())
+    return replace(statement, law=Law(law.name, law.args, lower, upper), censored=False), moved
 
 
 def _is_unnormalised(statement: Statement) -> bool:

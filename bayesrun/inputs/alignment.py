@@ -169,7 +169,7 @@ class _Aligner:
         return [list(map(str, groups.of(name))) for name in names if groups.of(name)[0] == name]
 
     def _by_ids(self, ids: list[str]) -> None:
-        """Settles a dimension that id columns index, and their codes if they are labels."""
+        """Settles a dimension that ids index: its levels, and the order of arrays over it."""
         binding, schema = self.binding, self.schema
         nodes = [node for id_, node in schema.ids.items() if id_.name in ids]
         given = [self.entries[name] for name in ids if name in self.entries]
@@ -179,40 +179,17 @@ class _Aligner:
         if not (is_coded or slots or own_rows):
             return
         binding.levels |= dict.fromkeys(ids if is_coded else (), ())  # lest a false fault follow
-        known = next(
-            filter(None, map(self.fitted.levels.get, ids)), self.schema.declared_labels(nodes[0])
-        )
+        fitted = filter(None, map(self.fitted.levels.get, ids))
+        known = next(fitted, schema.declared_labels(nodes[0]))
         levels = joint_levels(given, known)
-        called = [*ids, *(entry.name for entry in given), "id"]
-        searched = [*slots, *binding.slots_among([*own_rows])]
-        keys = {
-            s: key for s in searched if (key := find_key(self.binding, s, levels, called, is_coded))
-        }
-        for slot, key in list(keys.items()):  # the names of a long table's rows are not its groups
-            table = self.entries[slot.variable].table
-            if (
-                table
-                and any(e.table is table for e in given)
-                and set(levels).isdisjoint(key.levels())
-            ):
-                del keys[slot]
+        keys = self._keys_of_groups([*slots, *binding.slots_among([*own_rows])], ids, levels)
         if not is_coded:
             keys = {slot: key for slot, key in keys.items() if self._covers(slot, key, levels)}
             is_coded = self._needs_codes(ids, list(keys.values()), bool(own_rows))
         if is_coded:
-            self._check_declared(ids, nodes[0], known)
             named = next((key.levels() for key in keys.values()), ())
-            is_closed = self.schema.declared_labels(nodes[0]) and not self.fitted.values
-            order = (*levels, *named) if set(named) >= set(levels) - set(known) else levels
-            order = (*known, *named) if schema.language == "BUGS" else order
-            levels = levels if is_closed else joint_levels(given, order)
-            binding.levels |= dict.fromkeys(ids, levels)
+            levels = self._coding(ids, nodes[0], known, named)
             binding.labels |= dict.fromkeys(nodes, levels)
-            if not (known or named):
-                self._check_order(given, nodes[0], levels)
-            if schema.language != "Python" or not (known or self._indexes(ids)):
-                note = f"The codes 1, 2, ... of {listed(ids)} stand for {listed(levels)}."
-                binding.notes.append(note)
         elif not (levels := self._positions(ids, nodes[0], levels, list(keys.values()))):
             return
         for slot in slots:
@@ -223,6 +200,42 @@ class _Aligner:
                 if key or is_coded:
                     self._match(slot, key, levels, ids[0], merges=True)
                     binding.labels |= {slot: levels} if is_coded else {}
+
+    def _keys_of_groups(
+        self, slots: list[Slot], ids: list[str], levels: Labels
+    ) -> dict[Slot, Entry]:
+        """The keys of those axes that have one. The names of a long table's rows are not keys."""
+        given = [self.entries[name] for name in ids if name in self.entries]
+        called, keys = [*ids, *(entry.name for entry in given), "id"], {}
+        for slot in slots:
+            key = find_key(self.binding, slot, levels, called, by_values=ids[0] in self.coded)
+            table = self.entries[slot.variable].table
+            is_long = table and any(entry.table is table for entry in given)
+            if key and not (is_long and set(levels).isdisjoint(key.levels())):
+                keys[slot] = key
+        return keys
+
+    def _coding(self, ids: list[str], node: AxisOrSize, known: Labels, named: Labels) -> Labels:
+        """Chooses the labels behind the codes 1, 2, ... of some ids.
+
+        The `known` ones, fitted or declared, come first. BUGS text then follows the order in which
+        an array over the levels has `named` them, and a class follows that of the ids themselves.
+        """
+        schema, given = self.schema, [self.entries[name] for name in ids if name in self.entries]
+        self._check_declared(ids, node, known)
+        levels = joint_levels(given, known)
+        is_closed = schema.declared_labels(node) and not self.fitted.values
+        if schema.language == "BUGS":
+            levels = joint_levels(given, (*known, *named))
+        elif not is_closed and set(named) >= set(levels) - set(known):
+            levels = joint_levels(given, (*levels, *named))
+        self.binding.levels |= dict.fromkeys(ids, levels)
+        if not (known or named):
+            self._check_order(given, node, levels)
+        if schema.language != "Python" or not (known or self._indexes(ids)):
+            note = f"The codes 1, 2, ... of {listed(ids)} stand for {listed(levels)}."
+            self.binding.notes.append(note)
+        return levels
 
     def _slots_along(self, ids: list[str], nodes: list[AxisOrSize]) -> list[Slot]:
         """The axes of given arrays that run over the levels of these ids."""
@@ -308,9 +321,10 @@ class _Aligner:
         return tuple(range(first, first + count)) if is_plausible else ()
 
     def _long_key(self, slot: Slot, ids: list[str], levels: Labels) -> Entry | None:
-        """The id column beside a group-level array that has a value for each row.
+        """The id column by which to reduce a group-level array that has a value for each row.
 
-        With numeric ids such an array is also valid as it stands, so more evidence is needed.
+        With numeric ids such an array is also valid as it stands, so it needs more evidence: a
+        table, a given number of groups, or at least two rows for each group.
         """
         entry, size = self.entries[slot.variable], self.given_sizes.length(slot)
         beside = [
@@ -347,58 +361,56 @@ class _Aligner:
         return key or (beside[0] if is_long and has_size else None)
 
     def _by_labels(self, slots: list[Slot]) -> None:
-        """Settles a dimension that no id indexes. The first labelled array sets its order."""
+        """Settles a dimension that no id indexes, by declared labels, records or arrays."""
         binding, dimensions = self.binding, self.schema.dimensions_along(slots[0])
         is_bugs = self.schema.language == "BUGS"
         title = slots[0].variable if is_bugs or not dimensions else dimensions[0].name
         records = [self.records[slot] for slot in slots if slot in self.records]
         axis = binding.fitted_axis(slots[0])
         fitted = axis.labels or ()
-        fixed = self.schema.declared_labels(slots[0]) or (
-            records and self._record_levels(records, slots[0])
-        )
+        fixed = self.schema.declared_labels(slots[0])
+        fixed = fixed or (self._record_levels(records, slots[0]) if records else ())
         owned = [self.entries[name].axis_labels(at) for name, at in slots]
         if owned[0] and not (fixed or fitted) and all(own == owned[0] for own in owned):
             binding.labels |= dict.fromkeys(slots, owned[0])
             return
         levels = fixed or next(filter(None, owned), ())
-        called = (
-            [key.name for key in records]
-            + ([] if is_bugs else [title])
-            + [axis.name] * bool(fitted)
-        )
         common = common_columns([self.entries[slot.variable] for slot in slots])
-        keys = {
-            s: key
-            for s in slots
-            if (key := find_key(self.binding, s, levels, called + common, True))
-        }
+        called = [key.name for key in records] + common
+        called += [title] * (not is_bugs) + [axis.name] * bool(fitted)
+        keys = {s: key for s in slots if (key := find_key(binding, s, levels, called, True))}
         if not (levels or common or fitted):  # numbers that label nothing else may be anything
             keys = {s: key for s, key in keys.items() if isinstance(key.levels()[0], str)}
-        if fixed:
-            title = records[0].name if records and is_bugs else title
-            merges = bool(fitted) and fixed[: len(fitted)] == fitted
-            for slot in slots:
-                with binding.reading(slot.variable):
-                    self._match(slot, keys.get(slot), fixed, title, merges)
-                binding.labels[slot] = fixed
+        if not fixed:
+            self._follow_first(keys, [slot for slot in slots if slot not in keys], fitted, title)
             return
-        refuse_shuffled([self.entries[s.variable] for s in slots if s.axis == 0 and s not in keys])
+        title = records[0].name if records and is_bugs else title
+        merges = bool(fitted) and fixed[: len(fitted)] == fitted
+        for slot in slots:
+            with binding.reading(slot.variable):
+                self._match(slot, keys.get(slot), fixed, title, merges)
+            binding.labels[slot] = fixed
+
+    def _follow_first(
+        self, keys: dict[Slot, Entry], unlabelled: list[Slot], fitted: Labels, title: str
+    ) -> None:
+        """Puts labelled axes in the order of the first, or in the fit's if it has those labels."""
+        refuse_shuffled([self.entries[name] for name, axis in unlabelled if axis == 0])
+        is_bugs = self.schema.language == "BUGS"
         orders: dict[Slot, Labels] = {}
         for slot, key in keys.items():
             own = key.levels()
             # In BUGS one loop may run over unrelated things, or over only the start of an array.
-            related = (
-                s for s, order in orders.items() if not is_bugs or not set(order).isdisjoint(own)
-            )
+            related = (s for s, order in orders.items() if not is_bugs or {*order} & {*own})
             first = next(related, slot)
             order = orders.setdefault(first, fitted if set(fitted) == set(own) else own)
             if is_bugs and order[: len(own)] == own[: len(order)]:
                 order = own
-            binding.labels[slot] = order
-            with binding.reading(slot.variable):
+            self.binding.labels[slot] = order
+            with self.binding.reading(slot.variable):
                 self._match(slot, key, order, first.variable if is_bugs else title)
-                self._refuse_unlabelled(slot, own != order, [s for s in slots if s not in keys])
+                if own != order:
+                    self._refuse_unlabelled(slot, unlabelled)
 
     def _record_levels(self, keys: list[Entry], slot: Slot) -> Labels:
         """The labels of long records. Whole numbers get their gaps where those matter."""
@@ -428,10 +440,10 @@ class _Aligner:
             )
         return tuple(filled) if is_series else levels
 
-    def _refuse_unlabelled(self, slot: Slot, is_moved: bool, unlabelled: list[Slot]) -> None:
+    def _refuse_unlabelled(self, slot: Slot, unlabelled: list[Slot]) -> None:
         """Refuses to reorder one array of a dimension when another has no labels to follow by."""
         length = self.entries[slot.variable].shape[slot.axis]
-        for name, axis in unlabelled if is_moved else ():
+        for name, axis in unlabelled:
             if name != slot.variable and self.entries[name].shape[axis] == length:
                 raise DataError(
                     f"{slot.variable} is put in another order by its labels, but {name} has none, "

@@ -183,6 +183,7 @@ def _labelled(given: RowLabels | Iterable[Block]) -> Iterable[tuple[Block, Array
 
 
 def _encoded(labels: Array) -> tuple[Array, Array]:
+    """Labels as the pair of numbers that `Reach` takes the greatest of. `_decoded` undoes it."""
     special = np.where(labels == NONE, -np.inf, np.inf)
     return np.where(labels < 0, special, labels), np.where(labels < 0, special, -labels)
 

@@ -23,7 +23,10 @@ def parameters_of(distribution: Distribution, count: int) -> list[Parameter]:
 
 @dataclass(frozen=True, eq=False)
 class LawTerms:
-    """`parts` are the arguments, then the lower and upper truncation points if `truncated`."""
+    """A distribution compiled for the rows of a statement, with the `shape` of one draw.
+
+    `parts` are its arguments, then the lower and upper bounds if it is `truncated`.
+    """
 
     distribution: Distribution
     parts: tuple[Term, ...]
@@ -53,7 +56,7 @@ def _all_within_a_row(mask: Array) -> Array:
 
 @dataclass(frozen=True, eq=False)
 class LawValues:
-    """Arrays here begin with the axes (draws or 1, rows or 1)."""
+    """A distribution with values for its arguments, as arrays of (draws or 1, rows or 1, ...)."""
 
     distribution: Distribution
     args: tuple[Array, ...]
@@ -109,6 +112,7 @@ class LawValues:
         return result
 
     def quantile(self, share: Array | float) -> Array:
+        """The quantile function, which stays accurate when the truncation keeps only a far tail."""
         row = self.distribution
         if not row.proper:  # flat: uniform between two bounds, and otherwise without quantiles
             lower, upper = self.support
@@ -129,7 +133,10 @@ class LawValues:
 
     @cached_property
     def _tails(self) -> tuple[Array, Array, Array]:
-        """Log tail masses beyond the truncation's two ends, on the side where they are small."""
+        """Whether the truncation keeps the upper tail, and the log mass beyond each end.
+
+        The masses are of that tail, where they are small and so accurate: the larger one first.
+        """
         assert self.truncation is not None
         lower, upper = self.truncation
         if self.distribution.discrete:

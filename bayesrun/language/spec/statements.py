@@ -110,10 +110,10 @@ class Dimension:
 
 @dataclass(frozen=True)
 class Input:
-    """A variable of the Python form that takes data, from the entry called `column`.
+    """A variable that takes data, from the entry called `column`.
 
-    The distinct values of an `index` are the levels of the dimension with the same name.
-    `hint` is the likeliest cure, in the class's own terms, if the data do not have its shape.
+    The distinct values of an `index` are the levels of the dimension with the same name. `hint` is
+    the likeliest cure if the data do not have the variable's shape.
     """
 
     name: str
