@@ -11,7 +11,7 @@ from collections import Counter
 import numpy as np
 
 import bayesrun as br
-from bayesrun.compare.comparison import BackendComparison
+from bayesrun.compare.backends import BackendComparison
 
 # Normal, skewed, heavy-tailed, discrete, rare, constant and autocorrelated quantities.
 MODEL = br.Model.from_jags("""

@@ -17,7 +17,6 @@ def test_no_modules_import_each_other_in_a_circle():
     graph = grimp.build_graph("bayesrun", exclude_type_checking_imports=True, cache_dir=None)
     modules = graph.modules - FACADES
     imports = {name: graph.find_modules_directly_imported_by(name) & modules for name in modules}
-    imports["bayesrun.checks.criteria.information"].remove("bayesrun.plots.models")  # .plot()
     graphlib.TopologicalSorter(imports).prepare()
 
 

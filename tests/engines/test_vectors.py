@@ -21,6 +21,13 @@ model {
   target += dot_product(x, exp(-square(u)) + log(p + 1) - sqrt(s + p) ./ (inv_sqrt(s + p) + 1));
   target += sum(inv(p + s) .* inv_square(p + 2) / s + log1p(p) + log1m(p / 2)) - dot_self(u[group]);
   target += sum(x .* log1p_exp(u) + log_inv_logit(a * u) + 2 * log1m_inv_logit(u[2:N][group]));
+  vector[N] kept = u * s - a;
+  vector[N] again = a - kept[group] ./ exp(x) + kept[2];
+  vector[N] known = square(x);
+  vector[N] in_loop = again + known;
+  for (i in 1:N) target += in_loop[i] * x[i];
+  again[2:N] ~ normal(kept[1:(N - 1)], known[2:N]);
+  kept ~ normal(0, 3);
   u ~ std_normal();
   x ~ normal(linear_recurrence(p + x, p * a / 4, b[1]), s);
   u ~ normal(a, s);
@@ -74,6 +81,7 @@ def test_each_patch_matches_the_code_that_stanc_writes(tmp_path):
     code, counts = compiler.translated(program, "model", toolchain.find(), tmp_path / "work")
     assert counts["lean density"] == 2
     assert counts["unoptimised"] == 6
+    assert counts["local vectors"] == 2 * 4  # in each of stanc's two copies of the density
     assert counts["linear_recurrence"] > 0
     assert counts["vectors"] > len(patches._vector_functions())
     assert [name for name in patches._vector_functions() if f"vectors::{name}" not in code] == []

@@ -56,7 +56,7 @@ def test_a_worker_without_stan_does_not_download_it(monkeypatch, tmp_path):
     monkeypatch.delenv("CMDSTAN", raising=False)
     assert not stan.available()
     posed = RIDGE.spec, prepare(RIDGE.spec, MILD)
-    job = fitter.Job(posed, Settings(backend="stan", seed=1), may_install=False)
+    job = fitter.FitJob(posed, Settings(backend="stan", seed=1), may_install=False)
     fitter.get_ready({}, None, ("parameters { real x; }", True), may_install=False)
     assert fitter._fit(job).backend == "jags"
     assert not list(tmp_path.iterdir())
