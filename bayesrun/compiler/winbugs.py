@@ -158,7 +158,10 @@ def _with_computed_data(spec: Spec, data: Arrays) -> Spec:
         ranges = (loop.over for statement in drawn for loop in statement.loops)
         needed = graph.upstream(names_in(*(statement.target for statement in drawn), *ranges))
         moved = tuple(formula for formula in formulas if formula.target.name in needed)
-        if needed & unknown != {name}:
+        parameters = graph.upstream(names_in(*(part for s in drawn for part in s.inputs)))
+        # If it says nothing about the other unknowns, it is a prior that was also set, by a slip.
+        is_slip = len(unknown) > 1 and not parameters & unknown
+        if needed & unknown != {name} or is_slip:
             continue
         made = bind(Spec((*spec.data_block, *moved)), data, allow_undefined=True)
         if any(_is_computed(statement, made) for statement in drawn):

@@ -11,7 +11,7 @@ import re
 from collections import defaultdict
 from contextlib import suppress
 from dataclasses import replace
-from itertools import pairwise, permutations
+from itertools import pairwise, permutations, product
 
 import numpy as np
 
@@ -195,8 +195,8 @@ class _Aligner:
         for slot in slots:
             with binding.reading(slot.variable):
                 key = keys.get(slot) or (None if own_rows else self._long_key(slot, ids, levels))
-                if not (key or own_rows):
-                    refuse_missed_key(binding, slot, levels, given)
+                if given and not (key or own_rows or self._is_beside(slot, given)):
+                    refuse_missed_key(binding, slot, levels, given[0].name)
                 if key or is_coded:
                     self._match(slot, key, levels, ids[0], merges=True)
                     binding.labels |= {slot: levels} if is_coded else {}
@@ -209,11 +209,14 @@ class _Aligner:
         called, keys = [*ids, *(entry.name for entry in given), "id"], {}
         for slot in slots:
             key = find_key(self.binding, slot, levels, called, by_values=ids[0] in self.coded)
-            table = self.entries[slot.variable].table
-            is_long = table and any(entry.table is table for entry in given)
-            if key and not (is_long and set(levels).isdisjoint(key.levels())):
+            if key and not (self._is_beside(slot, given) and set(levels).isdisjoint(key.levels())):
                 keys[slot] = key
         return keys
+
+    def _is_beside(self, slot: Slot, columns: list[Entry]) -> bool:
+        """Whether the axis is of a column in the same table as one of these."""
+        table = self.entries[slot.variable].table
+        return bool(table) and any(column.table is table for column in columns)
 
     def _coding(self, ids: list[str], node: AxisOrSize, known: Labels, named: Labels) -> Labels:
         """Chooses the labels behind the codes 1, 2, ... of some ids.
@@ -388,6 +391,8 @@ class _Aligner:
         merges = bool(fitted) and fixed[: len(fitted)] == fitted
         for slot in slots:
             with binding.reading(slot.variable):
+                if slot not in keys and not self._is_beside(slot, records):
+                    refuse_missed_key(binding, slot, fixed, title)
                 self._match(slot, keys.get(slot), fixed, title, merges)
             binding.labels[slot] = fixed
 
@@ -411,6 +416,17 @@ class _Aligner:
                 self._match(slot, key, order, first.variable if is_bugs else title)
                 if own != order:
                     self._refuse_unlabelled(slot, unlabelled)
+                    if order != fitted and self.schema.is_sequence(slot):
+                        raise DataError(
+                            f"The model depends on the order of the rows, but {first.variable} and "
+                            f"{slot.variable} list them in different orders.\nSort them alike."
+                        )
+        for (first, order), slot in product(orders.items(), [*unlabelled, *orders]):
+            if slot.variable != first.variable and not self._is_beside(
+                slot, [self.entries[first[0]]]
+            ):
+                with self.binding.reading(slot.variable):
+                    refuse_missed_key(self.binding, slot, order, first.variable)
 
     def _record_levels(self, keys: list[Entry], slot: Slot) -> Labels:
         """The labels of long records. Whole numbers get their gaps where those matter."""
@@ -422,6 +438,8 @@ class _Aligner:
                 self.binding, Slot(name, axis), levels, [keys[0].name], by_values=True
             ):
                 levels = joint_levels([*keys, key]) if set(levels) < set(key.levels()) else levels
+        if levels == joint_levels(keys):  # no other array gives their order
+            self._check_order(keys, slot, levels)
         whole = [label for label in levels if isinstance(label, int)]
         if len(whole) < max(len(levels), 1) or whole != sorted(whole):
             return levels

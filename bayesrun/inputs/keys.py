@@ -59,37 +59,33 @@ def common_columns(entries: Sequence[Entry]) -> list[str]:
     return [name for name in first if others and all(name in table for table in others)]
 
 
-def refuse_missed_key(binding: Binding, slot: Slot, levels: Labels, ids: Sequence[Entry]) -> None:
-    """Refuses an axis over the levels of `ids` that has their labels, but not as a usable key.
+def refuse_missed_key(binding: Binding, slot: Slot, levels: Labels, of: str) -> None:
+    """Refuses an axis that has the `levels` of the dimension `of`, but not as a usable key.
 
-    They may be repeated, in another case, or numbers in a column that is not named after the ids.
+    They may be repeated, in another case, or numbers in a column with another name.
     """
     entry = binding.entries[slot.variable]
-    if not (ids and levels) or (entry.table and any(each.table is entry.table for each in ids)):
-        return
     found = {"its index": entry.cells.labels_along(slot.axis)}
-    if not (entry.table or entry.cells.labels_along(slot.axis)):
-        return
-    wanted = [str(label).casefold() for label in levels]
     are_words = any(isinstance(label, str) for label in levels)
-    used = {each.name for each in binding.entries.values()}
-    for column in _other_columns(entry) if slot.axis == 0 else ():
+    used = {each.name for each in (*binding.entries.values(), *binding.keys.values())}
+    for at, column in enumerate((entry.table or {}).values() if slot.axis == 0 else ()):
         # A few numbers can be 2, 1, 3 by chance, so they count only in the first column.
-        is_telling = (
-            are_words or len(levels) > 3 or column is next(iter((entry.table or {}).values()))
-        )
-        if is_telling and column.name not in used:
+        if column.name not in used and (are_words or len(levels) > 3 or at == 0):
             found[f"the column {column.name}"] = _values(column)
-    texts = {where: [str(label).casefold() for label in own] for where, own in found.items()}
+    texts = {where: _casefolded(own) for where, own in found.items() if own}
+    wanted = _casefolded(levels if texts else ())
     for where, own in texts.items() if wanted not in texts.values() else ():
-        if (are_words and 2 * len({*own} & {*wanted}) > len({*own})) or sorted(own) == sorted(
-            wanted
-        ):
+        mostly_shared = are_words and 2 * len({*own} & {*wanted}) > len({*own})
+        if mostly_shared or _is_shuffle(own, wanted):
+            cure = f"make its labels {listed(levels)}, each once" if are_words else f"call it {of}"
             raise DataError(
-                f"{entry.name} would be matched to {ids[0].name} by position, but {where} seems to "
-                f"say which is which: {listed(found[where])}.\nIf it does, call it {ids[0].name}, "
-                "and give each label once, spelt alike. If not, leave it out."
+                f"{entry.name} would be matched to {of} by position, but {where} seems to say "
+                f"which is which: {listed(found[where])}.\nIf it does, {cure}. If not, drop it."
             )
+
+
+def _casefolded(labels: Labels) -> list[str]:
+    return [str(label).casefold() for label in labels]
 
 
 def refuse_shuffled(entries: Sequence[Entry]) -> None:

@@ -522,3 +522,29 @@ def test_given_values_for_a_slice_or_with_a_repeated_label():
     assert_array_equal(made.truth["a"], [4, 5, 6])
     with pytest.raises(DataError, match="lacks a"):
         model.simulate(data, values={"a": pd.Series([1, 2, 3], list("bbc"))})
+
+
+def test_a_series_is_not_put_in_order_by_the_alphabet_or_by_another_array():
+    text = "for (i in 1:M) { for (t in 2:T) { y[i, t] ~ dnorm(y[i, t - 1], 1) } }"
+    months = ["Jan", "Feb", "Mar"]
+    table = pd.DataFrame({"who": list("aaabbb"), "month": months * 2, "y": range(6)})
+    assert "depends on the order of month" in fault(text, table)
+    table["month"] = pd.Categorical(table["month"], months)
+    assert_array_equal(bind(text, table).values["y"], [[0, 1, 2], [3, 4, 5]])
+    y = pd.Series([1, 2, 3], months)
+    lagged = "for (t in 2:T) { m[t] <- x[t]  y[t] ~ dnorm(y[t - 1] + m[t], 1) }"
+    assert "different orders" in fault(lagged, {"x": y[::-1], "y": y})
+
+
+def test_labels_in_another_case_are_not_matched_by_position():
+    class Trial(br.Model):
+        k = br.Poisson(1).over(br.Dim(["placebo", "drug"])).observed()
+
+    with pytest.raises(DataError, match="the column arm seems"):
+        prepare(Trial().spec, pd.DataFrame({"arm": ["Drug", "Placebo"], "k": [1, 2]}))
+    sites = pd.DataFrame({"name": list("CAB"), "x": [3, 1, 2]})
+    text = COUNTS.replace("a[i],", "x[i],").replace("M", "n.plots")
+    assert "the column name seems" in fault(text, [VISITS, sites])
+    y = pd.Series([1, 2, 3], list("abc"))
+    assert "its index seems" in fault(LINE, {"y": y, "x": sites.set_index("name")["x"]})
+    assert "the column name seems" in fault(LINE, [{"y": y}, sites])

@@ -270,6 +270,7 @@ def test_a_counter_may_have_the_name_of_its_own_limit():
     ("body", "words"),
     [
         ("x <- dim(a[1, ])[1]", r"dim\(a\)\[2\]"),
+        ("x <- 1  x ~ dgamma(1, 1)  m ~ dnorm(0, x)", "one definition"),
         ("x <- rep(1, 0)", "no elements"),
         ("x <- a[-1, 1]", "drops nothing"),
         ("x ~ dexp(1) T(0, Inf)", "leave an infinite bound blank"),
