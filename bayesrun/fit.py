@@ -1,4 +1,7 @@
-"""The result of running a model."""
+"""`Fit`, and the methods that it shares with prior draws and approximations.
+
+The methods import what they call when they are called, so that a plain fit starts quickly.
+"""
 
 from __future__ import annotations
 
@@ -27,7 +30,7 @@ if TYPE_CHECKING:
     from bayesrun.checks.criteria.units import OutcomeNames
     from bayesrun.checks.evidence.marginal_likelihood import Evidence
     from bayesrun.checks.predict.prediction import Feedback, Prediction
-    from bayesrun.checks.predict.predictor import NewLevels
+    from bayesrun.checks.predict.prediction_model import NewLevels
     from bayesrun.compare.criteria import Criterion, Dic
     from bayesrun.inference.mcmc.handwritten import Posed
     from bayesrun.inference.mcmc.settings import Settings
@@ -37,11 +40,24 @@ PACKAGE = (str(Path(__file__).parent),)
 
 
 class Predictive(ModelDraws):
-    """Draws of a problem's unknowns, from its prior or its posterior."""
+    """Draws of a model's unknowns, from its prior or its posterior, that can predict."""
+
+    subject: Posed
 
     @property
     def problem(self) -> Problem:
-        raise NotImplementedError
+        """The model with its data. For hand-written Stan, which has no structure, an error."""
+        if not isinstance(self.subject, Problem):
+            raise ModelError(
+                f"This needs the model's structure, and {self.subject.text.file} is hand-written "
+                "Stan.\nWrite the model in BUGS or Python, or compute it in generated quantities."
+            )
+        return self.subject
+
+    @property
+    def stan_data(self) -> Mapping[str, Array] | None:
+        """The data of a hand-written Stan program. For any other model, None."""
+        return None if isinstance(self.subject, Problem) else self.subject.data
 
     def predict(
         self,
@@ -79,24 +95,22 @@ class Predictive(ModelDraws):
 
 
 class Posterior(Predictive):
-    """Draws of a posterior, which can also be scored."""
-
-    @property
-    def stan_data(self) -> Mapping[str, Array] | None:
-        """The data of a hand-written Stan program, which has no `problem`. Otherwise None."""
-        return None
+    """Draws of a posterior, from a fit or an approximation, that can also be scored."""
 
     @cached_property
     def scored_problem(self) -> Problem:
-        """The problem whose observations the criteria count."""
+        """The problem that the criteria score: without given states that other data imply."""
         from bayesrun.checks.criteria.likelihood import without_implied_states
 
         return without_implied_states(self.problem, self)
 
     def log_likelihood(self) -> Draws:
-        """The log density of each observation, draw by draw, with a variable for each outcome.
+        """The log density of each observation at each draw, with a variable for each outcome.
 
         Discrete unknowns are summed out. For hand-written Stan, it is the program's `log_lik`.
+
+        Example:
+            fit.log_likelihood()["y"].sum(axis=-1)
         """
         from bayesrun.checks.criteria.likelihood import log_likelihood, stan_log_likelihood
 
@@ -120,7 +134,15 @@ class Posterior(Predictive):
         return loo(self._pointwise(by, outcome))
 
     def waic(self, by: Any = None, outcome: OutcomeNames = None) -> Criterion:
-        """The widely applicable information criterion. `by` and `outcome` are as in `loo`."""
+        """The widely applicable information criterion. `loo` is the more reliable.
+
+        Args:
+            by: Score whole groups, as in `loo`.
+            outcome: The outcome or outcomes to score. By default, all.
+
+        Example:
+            fit.waic().elpd
+        """
         from bayesrun.compare.criteria import waic
 
         return waic(self._pointwise(by, outcome))
@@ -221,7 +243,7 @@ class Fit(Posterior):
         return super().__getitem__(name)
 
     def shown_draws(self, name: str) -> Array | Partial:
-        """Draws that cover a variable's shown cells: of those alone, if they are few."""
+        """Draws of at least a variable's shown cells. If those are few, no others are computed."""
         shown = self.layouts[name].shown
         if not self._completions or name in self.derived or 2 * shown.sum() >= shown.size:
             return self[name]
@@ -230,20 +252,6 @@ class Fit(Posterior):
             parts = [completion.part(name, flat) for completion in self._completions]
             self._partials[name] = Partial(flat, _by_chain(parts, self.segments, flat.shape))
         return self._partials[name]
-
-    @property
-    def problem(self) -> Problem:
-        """The model with its data. Hand-written Stan has no such structure, and raises."""
-        if not isinstance(self.subject, Problem):
-            raise ModelError(
-                f"This needs the model's structure, and {self.subject.text.file} is hand-written "
-                "Stan.\nWrite the model in BUGS or Python, or compute it in generated quantities."
-            )
-        return self.subject
-
-    @property
-    def stan_data(self) -> Mapping[str, Array] | None:
-        return None if isinstance(self.subject, Problem) else self.subject.data
 
     @property
     def backend(self) -> Engine:
@@ -286,7 +294,11 @@ class Fit(Posterior):
         return joined_draws([segment.stats for segment in self.segments])
 
     def extend(self, draws: int, *, progress: bool | None = None) -> Fit:
-        """A new fit with this many more draws per chain, from where the chains stopped.
+        """A new fit with more draws, which carries on from where the chains stopped.
+
+        Args:
+            draws: How many to add to each chain.
+            progress: Whether to show progress. By default, on a terminal or in a notebook.
 
         Example:
             fit = fit.extend(2000)
@@ -305,7 +317,7 @@ class Fit(Posterior):
         return longer.warn()
 
     def warn(self) -> Fit:
-        """Raise a ConvergenceWarning if there is cause, and return the fit."""
+        """Issue a `ConvergenceWarning` if the fit has not converged, and return the fit."""
         if not self.converged:
             message = "\n".join(["The fit has not converged.", *self.warnings])
             warnings.warn(message, ConvergenceWarning, skip_file_prefixes=PACKAGE, stacklevel=2)
@@ -331,7 +343,9 @@ class Fit(Posterior):
         return kfold(self, k, by, outcome, **options)
 
     def log_evidence(self) -> Evidence:
-        """The log marginal likelihood, with its Monte Carlo error.
+        """The log marginal likelihood, by bridge sampling, with its Monte Carlo error.
+
+        Every prior must be proper, and the result depends on how wide each is.
 
         Example:
             fit.log_evidence().value
@@ -341,7 +355,10 @@ class Fit(Posterior):
         return log_evidence(self.problem, self, self.seed)
 
     def save(self, path: str | PathLike[str]) -> Path:
-        """Write one Parquet file, which holds the data too, and return its path.
+        """Write the fit to one Parquet file, and return its path. The file holds the data too.
+
+        Args:
+            path: The file. Any that is there is replaced, whole or not at all.
 
         Example:
             again = bayesrun.load(fit.save("touch.parquet"))
@@ -351,7 +368,10 @@ class Fit(Posterior):
         return save_fit(self, path)
 
     def report(self, path: str | PathLike[str]) -> Path:
-        """Write one self-contained HTML page about the fit, and return its path.
+        """Write one HTML page about the fit, which needs no network, and return its path.
+
+        Args:
+            path: The file.
 
         Example:
             fit.report("touch.html")

@@ -39,6 +39,9 @@ class Model(PythonForm):
     def from_jags(text: str) -> Model:
         """A model from its text in JAGS or BUGS. It runs on either engine.
 
+        Args:
+            text: The whole `model { ... }`, with any `data` block.
+
         Example:
             Model.from_jags("model { theta ~ dbeta(1, 1)  k ~ dbin(theta, N) }")
         """
@@ -49,6 +52,9 @@ class Model(PythonForm):
     @staticmethod
     def from_stan(text: str) -> Model:
         """A model from the text of a Stan program. It runs as written, on Stan only.
+
+        Args:
+            text: The whole program.
 
         Example:
             Model.from_stan("parameters { real x; } model { x ~ normal(0, 1); }")
@@ -61,7 +67,8 @@ class Model(PythonForm):
     def from_file(path: str | PathLike[str]) -> Model:
         """A model from a file of BUGS text, a `.stan` program, or a `.py` file with a subclass.
 
-        A `.py` file is run, as by `import`.
+        Args:
+            path: The file. One that ends in `.py` is run, as by `import`.
 
         Example:
             Model.from_file("models/coin.jags")
@@ -243,7 +250,10 @@ class Model(PythonForm):
         return log_density_at(spec_of(self), values, data)
 
     def graph(self, data: Any = None) -> Diagram:
-        """The model's graphical diagram. With `data`, as for `fit`, observed nodes are shaded.
+        """The model's diagram, in the notation of Lee and Wagenmakers.
+
+        Args:
+            data: As for `fit`. They say which nodes are observed, and so shaded.
 
         Example:
             model.graph("touch.csv").save("touch.svg")
@@ -282,6 +292,7 @@ def definition_of(model: Model) -> Spec | StanText:
 
 
 def spec_of(model: Model) -> Spec:
+    """A model's spec. Hand-written Stan has none, which is an error."""
     definition = definition_of(model)
     if not isinstance(definition, Spec):
         raise ModelError(

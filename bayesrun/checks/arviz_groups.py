@@ -18,7 +18,10 @@ from bayesrun.results.layout import axis_labels
 
 
 def arviz_groups(problem: Problem, draws: Draws, seed: int) -> Groups:
-    """A group that cannot be made, or is too large, is left out with a warning."""
+    """`observed_data`, `log_likelihood` and `posterior_predictive`, by name.
+
+    A group that cannot be made, or is too large, is left out with a warning.
+    """
     variables, seen = problem.bound.variables, problem.observations
     masks = {
         name: variables[name].has(Role.OBSERVED).reshape(variables[name].shape)
@@ -63,7 +66,7 @@ def with_stan_likelihood(groups: Groups, draws: Draws) -> Groups:
 
 
 def _without_holes(values: Array, kept: Array, axes: tuple[Axis, ...]) -> Labelled:
-    """ArviZ takes no missing values, so the cells that are kept go along one axis."""
+    """The `kept` cells. If some are not kept, along one axis, since ArviZ takes no NaN."""
     if not axes:  # and it needs a dimension of observations
         return Labelled(values[..., None], (Axis("observation"),))
     if kept.all():

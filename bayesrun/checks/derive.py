@@ -33,7 +33,7 @@ type Made = tuple[Layout, Callable[[], Array]]
 
 
 class ModelDraws(Draws):
-    """`derived` holds the recipe of each variable that `derive` has added."""
+    """Draws to which `derive` can add variables. `derived` has the recipe of each."""
 
     seed: int = 0
 
@@ -70,9 +70,10 @@ class ModelDraws(Draws):
         return result
 
     def derive_like(self, other: "ModelDraws") -> Self:
-        """With the derived variables of other draws of the same model, as far as they can be had.
+        """A copy with the derived variables of `other`, which are draws of the same model.
 
-        A loaded fit has only the values of a Python function, which do not fit other draws.
+        Any that cannot be made are left out. A loaded fit, for one, has only the values of a Python
+        function, and not the function.
         """
         result = self
         for name, recipe in other.derived.items():
@@ -163,7 +164,7 @@ class ModelDraws(Draws):
         return layout, compute
 
     def _from_law(self, name: str, law: Law, place: Place) -> Made:
-        """Where a distribution of single numbers is given arrays, each cell gets its own draw."""
+        """Random draws. A distribution of single numbers that is given arrays draws each cell."""
         row = DISTRIBUTIONS[law.name]
         terms = self._compile(place, law.parts, lambda scope: list(map(scope.term, law.parts)))
         shapes = {term.shape for term in terms} - {()}
@@ -263,7 +264,7 @@ def _part(axis: Axis, index: Expr) -> Axis | None:
 
 
 def _is_rearranged(values: Array, read: Array) -> bool:
-    """Whether they are `read` sorted or reversed, or its order, so that its labels do not apply."""
+    """Whether `values` are `read` in another order, so that its labels no longer apply."""
     if values.ndim < 3 or np.array_equal(values, read):
         return False
     values, read, order = values[0, :50], read[0, :50], np.argsort(read[0, :50])

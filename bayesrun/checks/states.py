@@ -1,4 +1,4 @@
-"""Draws of a posterior, as the evaluator takes them."""
+"""Small conversions of draws that the checks share."""
 
 import numpy as np
 
@@ -14,11 +14,12 @@ DEVIANCE = Layout("deviance", np.ones((), bool), np.zeros((), bool), ())
 
 
 def flat(draws: Draws, name: str) -> Array:
-    """As (draws of all chains, cells)."""
+    """A variable's draws with the chains end to end, as (draws, cells)."""
     return draws[name].reshape(draws.chains * draws.draws, -1)
 
 
 def free_values(bound: BoundModel, draws: Draws) -> dict[str, Array]:
+    """The `flat` draws of every parameter, which is how the evaluator takes them."""
     return {name: flat(draws, name) for name in bound.names_with(Role.FREE)}
 
 
@@ -29,6 +30,6 @@ def deviance(problem: Problem, draws: Draws) -> Array:
 
 
 def unconverged(draws: Draws) -> list[str]:
-    """A warning if the draws come with a verdict, and it is bad."""
+    """The warning for a figure that comes from an unconverged fit, or no warning."""
     sound = getattr(draws, "converged", True)
     return [] if sound else ["The fit has not converged, so this figure cannot be trusted."]

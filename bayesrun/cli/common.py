@@ -1,4 +1,7 @@
-"""From the flags that commands share to the arguments of the Python interface."""
+"""What the commands share: from flags to Python's arguments, and from results to text.
+
+Results go to standard output, and everything else to standard error.
+"""
 
 import io
 import json
@@ -16,6 +19,7 @@ from bayesrun.results.display import write_csv
 
 
 def data_sources(args: Namespace) -> list[Any]:
+    """The `data` argument for the flags `--data` and `--set`."""
     sources: list[Any] = []
     for entry in args.data:
         name, equals, file = entry.partition("=")
@@ -57,6 +61,7 @@ def _option_value(text: str) -> Any:
 
 
 def tell(lines: Iterable[str]) -> None:
+    """Print lines to standard error."""
     for line in lines:
         print(line, file=sys.stderr)
 
@@ -70,6 +75,7 @@ def by_parameter(columns: Mapping[str, Array]) -> dict[str, dict[str, Any]]:
 
 
 def defined(value: Any) -> Any:
+    """The value, or None if JSON has no number for it."""
     return None if isinstance(value, float) and not math.isfinite(value) else value
 
 
@@ -78,6 +84,7 @@ def print_json(document: Mapping[str, Any]) -> None:
 
 
 def csv_text(columns: Mapping[str, Array]) -> str:
+    """A table whose first column is `Parameter`, as CSV."""
     text = io.StringIO()
     rows = ([name, *row.values()] for name, row in by_parameter(columns).items())
     write_csv(text, [list(columns), *rows])

@@ -24,6 +24,7 @@ _COMMANDS = {
 
 
 def main(argv: Sequence[str] | None = None) -> int:
+    """Run the command in `argv`, and return its exit status."""
     args, extra = (top := parser()).parse_known_args(argv)
     if extra:
         is_bare = "data" in args and not extra[0].startswith("-")

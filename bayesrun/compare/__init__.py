@@ -1,1 +1,1 @@
-"""Comparisons: of two engines, of several models, and of a model with its data."""
+"""Judging models: criteria, Bayes factors, predictive checks, and one engine against the other."""

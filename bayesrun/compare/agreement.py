@@ -34,7 +34,11 @@ def scores_between(first: Draws, second: Draws) -> Array:
 
 
 def scores_of(first: Array, second: Array) -> Array:
-    """`SCORES` by cell, second minus first, from `(cell, chain, draw)`. NaN: nothing to test."""
+    """The differences, in Monte Carlo errors, between two `(cell, chain, draw)` arrays.
+
+    There is a row for each of `SCORES`, second minus first, with NaN where there is nothing to
+    test.
+    """
     if min(first.shape[2], second.shape[2]) < MIN_DRAWS:
         return np.full((len(SCORES), len(first)), np.nan)
     with np.errstate(all="ignore"):
@@ -55,7 +59,7 @@ def _moment_scores(pair: list[Array], pooled: Array) -> list[Array]:
 
 
 def _quantile_scores(pair: list[Array], pooled: Array) -> list[Array]:
-    """Draws tied with a quantile count to its own tail, so that a rare value is tested too."""
+    """Differences in the share above each pooled quantile. Ties count to the nearer tail."""
     scores = []
     for level in QUANTILES.values():
         at = pooled[:, int(level * pooled.shape[1]), None, None]
@@ -66,7 +70,7 @@ def _quantile_scores(pair: list[Array], pooled: Array) -> list[Array]:
 
 
 def _score(first: Array, second: Array) -> Array:
-    """The larger variance stands for both: chains that missed a tail understate their own."""
+    """The difference of means in errors. Both use the larger variance, as one may miss a tail."""
     variance = np.maximum(*((own - own[:, :1, :1]).var(axis=(1, 2)) for own in (first, second)))
     sizes = [effective_size(split_chains(own)) for own in (first, second)]
     error = np.sqrt(variance * (1 / sizes[0] + 1 / sizes[1]))

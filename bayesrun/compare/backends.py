@@ -85,9 +85,16 @@ def _data_for_port(problem: Problem, data: Any) -> dict[str, Any]:
 
 
 class BackendComparison(display.Displayed):
-    """`verdict` is "agree", "disagree" or "inconclusive", and `reasons` say why.
+    """The result of `compare_backends`: two fits of one model, side by side.
 
-    `fits` has the two fits, and `limit` is the largest score that chance explains.
+    Attributes:
+        fits: The fits, under "jags" and "stan".
+        limit: The largest difference that chance explains, in Monte Carlo errors.
+        notes: The variables that could not be compared.
+
+    Example:
+        both = compare_backends(model, data)
+        both.verdict, both.table, both.plot()
     """
 
     def __init__(self, on_jags: Fit, on_stan: Fit) -> None:
@@ -101,20 +108,24 @@ class BackendComparison(display.Displayed):
 
     @property
     def converged(self) -> bool:
+        """Whether both fits have converged."""
         return all(fit.converged for fit in self.fits.values())
 
     @property
     def verdict(self) -> str:
+        """One of "agree", "disagree" and, if a fit has not converged, "inconclusive"."""
         if not self.converged:
             return "inconclusive"
         return "agree" if self.columns["within_limit"].all() else "disagree"
 
     @property
     def warnings(self) -> list[str]:
+        """Why either fit has not converged."""
         return [f"{ENGINES[e]}: {text}" for e, fit in self.fits.items() for text in fit.warnings]
 
     @property
     def reasons(self) -> list[str]:
+        """The grounds for the verdict, as sentences."""
         if not self.converged:
             return ["Chains that have not converged cannot check each other.", *self.warnings]
         row, beyond = self._worst.argmax(), np.count_nonzero(self._worst > self.limit)
@@ -148,7 +159,15 @@ class BackendComparison(display.Displayed):
         }
 
     def plot(self, family: Family = None, *, page: int = 1) -> ggplot:
-        """Both engines' densities. Without `family`, of the parameters that differ most."""
+        """Both engines' densities, overlaid.
+
+        Args:
+            family: Which elements, as in `summary`. By default, those that differ most.
+            page: Which page, if there are too many for one.
+
+        Example:
+            compare_backends(model, data).plot("theta")
+        """
         from bayesrun.plots.density import ggs_density
 
         if family is None and len(self._worst) > PANELS:
@@ -157,12 +176,14 @@ class BackendComparison(display.Displayed):
 
     @property
     def heading(self) -> str:
+        """One line with the model, the verdict and the seed."""
         size = display.counted(len(self._worst), "parameter")
         name = self.fits["jags"].subject.name
         return f"{name} on JAGS and Stan: {self.verdict} ({size}, seed {self.seed})"
 
     @property
     def speeds(self) -> list[str]:
+        """A sentence on each engine's times and effective draws per second."""
         return [
             f"{ENGINES[engine]}: compiled in {spent['compile']:.2f} s, ran in {spent['run']:.2f} s"
             + (f", least ESS per second {least:,.0f}." if math.isfinite(least) else ".")

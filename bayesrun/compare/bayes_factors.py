@@ -7,7 +7,7 @@ import numpy as np
 from scipy.special import logsumexp
 
 from bayesrun.arrays import Array
-from bayesrun.checks.criteria.same_data import require_same_values
+from bayesrun.checks.criteria.comparing import require_same_values
 from bayesrun.checks.derive import ModelDraws
 from bayesrun.checks.evidence.marginal_likelihood import log_evidence
 from bayesrun.checks.evidence.point_density import log_density_at_point, log_share
@@ -39,9 +39,14 @@ type Estimate = tuple[float, float]  # with its standard error
 
 @dataclass(frozen=True, repr=False)
 class BayesFactor(Displayed):
-    """`value` is how many times likelier the data are under `first` than under `second`.
+    """The result of `bayes_factor` or `savage_dickey`.
 
-    `log` is its natural logarithm, and `error` the Monte Carlo standard error of that.
+    Attributes:
+        log: The natural logarithm of the Bayes factor.
+        error: The Monte Carlo standard error of `log`.
+        first: The hypothesis that a value above 1 favours.
+        second: The other one.
+        warnings: Reasons to doubt it.
     """
 
     log: float
@@ -52,6 +57,7 @@ class BayesFactor(Displayed):
 
     @property
     def value(self) -> float:
+        """How many times likelier the data are under `first` than under `second`."""
         with np.errstate(over="ignore"):
             return float(np.exp(self.log))
 
@@ -71,10 +77,11 @@ class BayesFactor(Displayed):
 
 
 def bayes_factor(a: Fit, b: Fit) -> BayesFactor:
-    """The evidence of `a` over that of `b`. Above 1, the data favour `a`.
+    """The evidence of one model over that of another. Above 1, the data favour `a`.
 
     Args:
-        a, b: fits of two models to the same data. Every prior must be proper.
+        a: A fit. Every prior must be proper.
+        b: A fit of another model to the same data.
 
     Example:
         br.bayes_factor(with_slope.fit(data), without_slope.fit(data)).value
@@ -100,9 +107,9 @@ def savage_dickey(fit: Posterior, name: str, value: float = 0.0) -> BayesFactor:
     It is the posterior density of `name` at `value`, over the prior's.
 
     Args:
-        fit: a fit, or the result of `quap`.
-        name: a single parameter, an element such as `"a[1]"`, or a derived variable.
-        value: the value under the null hypothesis, which may be a bound.
+        fit: A fit, or the result of `quap`.
+        name: A single parameter, an element such as `"a[1]"`, or a derived variable.
+        value: The value under the null hypothesis, which may be a bound.
 
     Example:
         br.savage_dickey(fit, "slope", 0).value
@@ -206,7 +213,7 @@ def _parents_drawn(fit: Posterior, block: Block) -> LawValues:
 
 
 def _mean_density(logs: Array) -> Estimate:
-    """Infinite if a few draws decide it, as those of a small sd do at the centre of a normal."""
+    """The log of a mean of densities, with its error. It is infinite if their tail is heavy."""
     mean = float(logsumexp(logs)) - math.log(len(logs))
     top = np.sort(logs)[-_TAIL_DRAWS:]
     if math.isfinite(top[0]) and (top - top[0]).mean() > _HEAVY_TAIL:  # Hill's estimate

@@ -1,4 +1,4 @@
-"""Estimates of how well a model would predict new observations."""
+"""LOO, WAIC and DIC: estimates of how well a model would predict new observations."""
 
 from __future__ import annotations
 
@@ -28,11 +28,19 @@ _WAIC_VARIANCE = 0.4  # Vehtari, Gelman and Gabry (2017)
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Criterion(Displayed):
-    """`elpd` is the expected log predictive density, so higher is better.
+    """A model's predictive score, from `fit.loo()`, `waic()`, `dic()` or `kfold()`.
 
-    `p` is the effective number of parameters. `pointwise` has a row for each unit: an observation,
-    or a group `by` some name. `notes` say what one unit is. From `loo`, the table has each unit's
-    `pareto_k`, which is too high above `pareto_limit`.
+    Attributes:
+        name: The method.
+        pointwise: A row for each unit, with its `elpd` and `p`, and from `loo` its `pareto_k`.
+        warnings: Reasons to doubt the score.
+        by: What the units are groups of, or "" if they are single observations.
+        notes: What one unit is.
+        pareto_limit: The largest Pareto k that can be trusted.
+
+    Example:
+        loo = fit.loo()
+        loo.elpd, loo.se, loo.pointwise.nlargest(3, "pareto_k")
     """
 
     name: str
@@ -44,14 +52,17 @@ class Criterion(Displayed):
 
     @property
     def elpd(self) -> float:
+        """The expected log predictive density, summed over the units. Higher is better."""
         return float(self.pointwise["elpd"].to_numpy().sum())
 
     @property
     def se(self) -> float:
+        """The standard error of `elpd`, from its spread over the units."""
         return float(self.pointwise["elpd"].std() * math.sqrt(len(self.pointwise)))
 
     @property
     def p(self) -> float:
+        """The effective number of parameters."""
         return float(self.pointwise["p"].to_numpy().sum())
 
     @property
@@ -60,7 +71,11 @@ class Criterion(Displayed):
         return -2 * self.elpd
 
     def plot(self) -> ggplot:
-        """Each unit's Pareto k, from `loo`, with the names of those that are too high."""
+        """Each unit's Pareto k, with the names of those that are too high. Only `loo` has them.
+
+        Example:
+            fit.loo().plot()
+        """
         if "pareto_k" not in self.pointwise:
             raise ModelError(f"{self.name.upper()} has no Pareto k to plot.\nUse fit.loo().plot().")
         from bayesrun.plots.criteria import pareto_plot
@@ -78,12 +93,16 @@ class Criterion(Displayed):
 
 
 class Dic(Criterion):
+    """The result of `fit.dic()`: a `Criterion` with the figures that BUGS reports."""
+
     @property
     def dic(self) -> float:
+        """The mean deviance plus `p`. Lower is better."""
         return self.deviance
 
     @property
     def mean_deviance(self) -> float:
+        """The posterior mean of -2 times the log likelihood."""
         return self.deviance - self.p
 
     def _figures(self) -> str:
@@ -92,6 +111,7 @@ class Dic(Criterion):
 
 
 def loo(given: Pointwise) -> Criterion:
+    """Leave-one-out cross-validation, by Pareto-smoothed importance sampling."""
     elpd, p, shape = leave_out(_checked(given))
     limit = min(0.7, 1 - 1 / math.log10(given.values[0].size))
     doubts = naming_units(
@@ -107,6 +127,7 @@ def loo(given: Pointwise) -> Criterion:
 
 
 def waic(given: Pointwise) -> Criterion:
+    """Watanabe's criterion, with the variance of each unit's log density as its penalty."""
     fitted, p = in_batches(
         lambda block: (log_mean(block), block.var(axis=(1, 2), ddof=1)), _checked(given)
     )
@@ -156,6 +177,7 @@ def _checked(given: Pointwise) -> Array:
 def as_criterion[T: Criterion](
     kind: type[T], name: str, given: Pointwise, doubts: list[str], **columns: Array
 ) -> T:
+    """The result, with `columns` as its pointwise table and `doubts` after other warnings."""
     import pandas as pd
 
     units = given.units
@@ -166,7 +188,7 @@ def as_criterion[T: Criterion](
 
 
 def naming_units(units: Units, badness: Array, message: str) -> list[str]:
-    """The message with the units named, the worst first."""
+    """The message with the worst units in its `{}`, or no message if no `badness` is above 0."""
     if not (count := np.count_nonzero(badness)):
         return []
     worst = [units.labels[at] for at in np.argsort(-badness, kind="stable")[: min(count, 5)]]

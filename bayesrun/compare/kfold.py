@@ -11,6 +11,7 @@ from bayesrun.checks.criteria.psis import log_mean
 from bayesrun.checks.criteria.units import OutcomeNames, Units, units_of
 from bayesrun.checks.states import free_values
 from bayesrun.compare.criteria import Criterion, as_criterion, naming_units
+from bayesrun.compiler.analysis.censoring import hidden_read
 from bayesrun.compiler.analysis.dependence import downstream
 from bayesrun.compiler.analysis.scope import Scope
 from bayesrun.compiler.analysis.terms import Fixed
@@ -19,7 +20,7 @@ from bayesrun.compiler.problem import Problem
 from bayesrun.errors import EngineError, ModelError
 from bayesrun.fit import Fit
 from bayesrun.inference.batches.run import fit_many
-from bayesrun.language.spec.expressions import Call, Expr, Number, Ref, map_children, names_in
+from bayesrun.language.spec.expressions import Call, Expr, Number, map_children, names_in
 from bayesrun.language.spec.statements import Spec
 from bayesrun.model import model_of
 from bayesrun.options import check_whole
@@ -28,6 +29,7 @@ _ROUGH = 0.25  # the Monte Carlo error of one unit's elpd, past which it is name
 
 
 def kfold(fit: Fit, k: int, by: Any, outcome: OutcomeNames, **options: Any) -> Criterion:
+    """The work of `Fit.kfold`. A unit's score is its mean density over its fold's refit."""
     check_whole("k, the number of folds,", k, 2)
     problem, settings = fit.scored_problem, fit.settings
     units, values = units_of(problem, by, outcome), free_values(problem.bound, fit)
@@ -63,14 +65,14 @@ def kfold(fit: Fit, k: int, by: Any, outcome: OutcomeNames, **options: Any) -> C
 
 
 def _folds(units: Units, count: int) -> list[Array]:
-    """Random, but the same for every model of the same data, so that their scores pair up."""
+    """Random folds, but the same for every model of the same data, so that scores pair up."""
     order = np.argsort(units.labels) if units.by else np.arange(len(units))
     order = order[np.random.default_rng(0).permutation(len(units))]
     return [np.sort(order[fold::count]) for fold in range(count)]
 
 
 def _plain_spec(problem: Problem) -> Spec:
-    """The model on numeric data, in which statistics of an outcome do not notice its gaps."""
+    """The model for numeric data, with statistics such as `mean(y)` fixed at their values."""
     bound, outcomes = problem.bound, set(problem.observations.names)
 
     def held(expr: Expr) -> Expr:
@@ -103,9 +105,7 @@ def _without(problem: Problem, units: Units) -> dict[str, Array]:
             data[block.name].flat[block.cells.ravel()] = np.nan
     reach = downstream(bound, left_out)
     for record in bound.blocks_with(Role.OBSERVED):
-        if record.law and record.law.distribution.name in ("dinterval", "dround"):
-            subject = record.statement.inputs[0]
-            if isinstance(subject, Ref) and subject.name in reach.names:
-                cells = np.broadcast_to(record.scope.locate(subject).cells, len(record))
-                data[record.name].flat[record.cells[reach.reached(subject.name)[cells]]] = np.nan
+        if (read := hidden_read(record)) and read.name in reach.names:
+            cells = np.broadcast_to(read.cells, len(record))
+            data[record.name].flat[record.cells[reach.reached(read.name)[cells]]] = np.nan
     return data

@@ -12,8 +12,7 @@ import numpy as np
 from scipy.special import softmax
 
 from bayesrun.arrays import Array
-from bayesrun.checks.criteria.ranking import CRITERIA, ranking
-from bayesrun.checks.criteria.same_data import matched_observations
+from bayesrun.checks.criteria.comparing import CRITERIA, matched_observations, ranking
 from bayesrun.checks.criteria.units import OutcomeNames, units_of
 from bayesrun.compare.criteria import Criterion
 from bayesrun.compiler.problem import Problem
@@ -29,7 +28,13 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True, eq=False, repr=False)
 class ModelComparison(Displayed):
-    """`table` has a row per model, the best first. `criteria` has each model's own result."""
+    """The result of `compare_models`.
+
+    Attributes:
+        criterion: The method.
+        table: A row for each model, the best first.
+        criteria: Each model's own `Criterion`.
+    """
 
     criterion: str
     table: DataFrame
@@ -37,9 +42,15 @@ class ModelComparison(Displayed):
 
     @property
     def warnings(self) -> list[str]:
+        """Reasons to doubt any of the scores, each with its model's name."""
         return [f"{name}: {each}" for name, own in self.criteria.items() for each in own.warnings]
 
     def plot(self) -> ggplot:
+        """Each model's elpd with its standard error, and that of its distance from the best.
+
+        Example:
+            compare_models({"line": line, "curve": curve}).plot()
+        """
         from bayesrun.plots.criteria import comparison_plot
 
         return comparison_plot(self.table, self.criterion)
@@ -147,7 +158,7 @@ def _check(fits: Mapping[str, Posterior], criterion: str) -> None:
 
 
 def _stacking_weights(pointwise: Array) -> Array:
-    """Yao, Vehtari, Simpson and Gelman (2018)."""
+    """The mixture of models that predicts best (Yao, Vehtari, Simpson and Gelman, 2018)."""
     from scipy.optimize import minimize
 
     densities, count = np.exp(pointwise - pointwise.max(0)), len(pointwise)

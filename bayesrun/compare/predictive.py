@@ -32,9 +32,12 @@ STATISTICS: dict[str, Statistic] = {
 
 @dataclass(frozen=True, eq=False, repr=False)
 class PredictiveCheck:
-    """A statistic of each `predicted` data set, as (chain, draw), and of the `observed` one.
+    """The result of `predictive_check`.
 
-    Censored values are filled in from the posterior, and `observed` then has a value per draw.
+    Attributes:
+        title: The statistic and the outcome.
+        predicted: The statistic of each predicted data set, as (chain, draw).
+        observed: That of the data. If censored values were filled in, it has a value for each draw.
     """
 
     title: str
@@ -47,6 +50,14 @@ class PredictiveCheck:
         return share_reaching(self.predicted, self.observed)
 
     def plot(self, bins: int = 30) -> ggplot:
+        """A histogram of the predicted statistic, with a line at the observed one.
+
+        Args:
+            bins: The number of bins.
+
+        Example:
+            predictive_check(fit, "sd").plot()
+        """
         from bayesrun.plots.ppc import statistic_plot
 
         observed = float(np.mean(self.observed))
@@ -77,7 +88,7 @@ def predictive_check(
     check_fit("predictive_check", fit, Posterior)
     function, label = _statistic(statistic)
     predicted = fit.predict()
-    name = _outcome(predicted.outcomes, outcome)
+    name = predicted.outcome(outcome)
     variable = fit.problem.bound.variables[name]
     known = variable.has(Role.OBSERVED, Role.CONSTANT)
     kept = known.copy()
@@ -119,18 +130,3 @@ def _statistic(given: str | Statistic) -> tuple[Statistic, str]:
             f"Choose from {', '.join(STATISTICS)}, or pass a function of the outcome's values."
         )
     return STATISTICS[given], given
-
-
-def _outcome(outcomes: tuple[str, ...], asked: str | None) -> str:
-    if not outcomes:
-        raise ModelError(
-            "The model has no outcome to draw.\nA zeros or ones trick cannot be drawn."
-        )
-    if asked is None and len(outcomes) == 1:
-        return outcomes[0]
-    if not isinstance(asked, str) or asked not in outcomes:
-        raise ModelError(
-            f"The model's outcomes are {', '.join(outcomes)}.\n"
-            f'Name one, as in outcome="{outcomes[-1]}".'
-        )
-    return asked

@@ -99,7 +99,11 @@ def _log_densities(model: BoundModel, sets: Sequence[Mapping[str, Array]], *role
 def find_labellings(
     problem: Problem, model: BoundModel, values: Mapping[str, Array]
 ) -> list[Labelling]:
-    """Swaps of different variables that the data cannot see, and one that they hardly mind."""
+    """The symmetries that the evidence must count, given posterior draws `values`.
+
+    They are the swaps that leave the likelihood unchanged, even if the priors differ, and in a
+    mixture one that changes it only a little.
+    """
     few = {name: own[:: max(1, len(own) // _TRIED_DRAWS)] for name, own in values.items()}
     layouts = {name: problem.layouts[name] for name in values}
     chosen = _chosen_among(problem.bound)
@@ -122,7 +126,7 @@ def find_labellings(
 
 
 def _with_best_key(labelling: Labelling, values: Mapping[str, Array]) -> Labelling:
-    """The key that tells the components apart most clearly."""
+    """The labelling, set to order its components by the key that separates them most clearly."""
     gaps = np.diff(np.sort(labelling.keys(values), axis=1), axis=1)
     return replace(labelling, key=int(np.nan_to_num(gaps.mean(0) / gaps.std(0)).min(0).argmax()))
 
@@ -130,7 +134,7 @@ def _with_best_key(labelling: Labelling, values: Mapping[str, Array]) -> Labelli
 def _changes(
     model: BoundModel, images: Sequence[Mapping[str, Array]], values: Mapping[str, Array]
 ) -> tuple[Array, Array]:
-    """Of the log likelihood and of the whole log density, as (images, draws)."""
+    """How far each image moves the log likelihood, and the log density, as (images, draws)."""
     fitted, prior = (
         _log_densities(model, [values, *images], r) for r in (Role.OBSERVED, Role.FREE)
     )
@@ -140,7 +144,7 @@ def _changes(
 def _most_promising_first(
     model: BoundModel, candidates: Iterable[Labelling], values: Mapping[str, Array]
 ) -> list[Labelling]:
-    """Those that the likelihood reads, by how little they change the density of one draw."""
+    """The swaps that the likelihood reads, by how little they change one draw's density."""
     inputs = (expr for b in model.blocks_with(Role.OBSERVED) for expr in b.statement.inputs)
     read = Formulas(model.spec.statements).names(*inputs)
     listed = [candidate for candidate in candidates if read.intersection(candidate.names)]
@@ -193,7 +197,7 @@ def _candidates(
 
 
 def _column_signs(model: BoundModel, shapes: Mapping[str, tuple[int, ...]]) -> Iterator[Labelling]:
-    """The sign of one factor among several: a slice of two matrices, along axes of one length."""
+    """Sign flips of one factor among several: a column of loadings with a column of scores."""
     axes = [(n, at) for n, shape in shapes.items() for at in range(len(shape)) if len(shape) > 1]
     for pair in combinations(axes, 2):
         sizes = {shapes[name][at] for name, at in pair}
@@ -265,7 +269,7 @@ def _disjoint(possible: Sequence[tuple[str, ...]], number: int) -> Iterator[_Fam
 
 
 def _axes(layouts: Mapping[str, Layout], size: int) -> list[dict[str, list[int]]]:
-    """None of the axes of this length, all of them, those of each name, and all but one."""
+    """Sets of axes of this length that may swap together: none, all, by name, and all but one."""
     every = [(n, at) for n, own in layouts.items() for at, k in enumerate(own.shape) if k == size]
     names = dict.fromkeys(layouts[name].axes[at].name for name, at in every)
     choices = [

@@ -8,7 +8,14 @@ _PACKAGE = Path(__file__).parents[1]
 
 
 def example(name: str) -> Path:
-    """The path of a model or a data file that comes with bayesrun, such as "touch.csv"."""
+    """The path of a model or a data file that comes with bayesrun.
+
+    Args:
+        name: The file's name.
+
+    Example:
+        br.Model.from_file(example("touch.jags")).fit(example("touch.csv"))
+    """
     root = _PACKAGE if (_PACKAGE / "models").is_dir() else _PACKAGE.parent
     files = {
         path.name: path

@@ -34,6 +34,7 @@ def chosen(names: Sequence[str]) -> list[str]:
 
 
 def run_lesson(name: str, setting: Setting) -> Lesson:
+    """Run a lesson's script, and return the `Lesson` that it made."""
     script, token = SCRIPTS / f"{name}.py", SETTING.set(setting)
     try:
         lesson: Lesson = runpy.run_path(str(script))["lesson"]

@@ -5,14 +5,18 @@ import numpy as np
 from bayesrun.arrays import Array
 from bayesrun.compiler.analysis.variables import Role
 from bayesrun.compiler.numeric.completion import Completion, Stream
-from bayesrun.compiler.problem import Problem
 from bayesrun.fit import Posterior
 from bayesrun.inference.direct import DirectModel
 
 
-class Approximation(Posterior):
+class ApproximateDraws(Posterior):
+    """Draws at independent `points` of a grid or a normal approximation, as one chain.
+
+    They summarise, predict, score and plot as a fit's do.
+    """
+
     def __init__(self, space: DirectModel, points: Array, seed: int) -> None:
-        self._problem, self.seed = space.problem, seed
+        self.subject, self.seed = space.problem, seed
         problem, draws = space.problem, len(points)
         with np.errstate(all="ignore"):
             free = space.with_hidden(points, np.random.default_rng([seed, Stream.CENSORED]))
@@ -22,10 +26,6 @@ class Approximation(Posterior):
             return values(name).reshape(1, draws, *problem.layouts[name].shape)
 
         super().__init__(problem.layouts, self._to_show(), fetch, 1, draws, space.bound.variables)
-
-    @property
-    def problem(self) -> Problem:
-        return self._problem
 
     def _to_show(self) -> list[str]:
         return self.problem.default_shown

@@ -1,4 +1,4 @@
-"""The model that grids and quap work on: parameters as columns, censored values integrated out."""
+"""A model's density, evaluated directly: for grids, `quap` and `Model.log_density`."""
 
 from collections.abc import Collection, Mapping
 from dataclasses import replace
@@ -44,11 +44,12 @@ def with_parameters(problem: Problem, names: Collection[str]) -> Problem:
 
 
 class DirectModel:
-    """A column per free cell, on the scale that the user wrote.
+    """A model as a function of points, which have a column for each free cell.
 
-    The last cell of a simplex and the upper half of a symmetric matrix follow from the rest, and
-    have none. Nor have the `hidden` rows of censored values, which are integrated out. `lower` and
-    `upper` hold whatever the other parameters are.
+    Unlike a `ParameterSpace`, it has discrete columns too, and points are on the scale that the
+    user wrote. The last cell of a simplex and the upper half of a symmetric matrix follow from the
+    rest, and have no column. Nor have the `hidden` rows of censored values, which are integrated
+    out. `lower` and `upper` bound each column, whatever the others are.
     """
 
     def __init__(self, problem: Problem) -> None:
@@ -92,6 +93,7 @@ class DirectModel:
         return 1 / values if block.name in self._inverted else values
 
     def block_of(self, column: int) -> Block:
+        """The statement that defines a column."""
         return next(each.block for each, _, own in self._columns if own.start <= column < own.stop)
 
     def values(self, points: Array) -> dict[str, Array]:
@@ -127,7 +129,7 @@ class DirectModel:
         return prior, likelihood
 
     def log_likelihood(self, observed: list[Block], state: State) -> Array:
-        """Of these blocks and of the censored values."""
+        """The log density of these observed blocks, and of the censored values."""
         hidden = (log_probability(self._censored, block, state).sum(1) for block in self.hidden)
         return log_product(total_log_density(observed, state), *hidden)
 
@@ -146,6 +148,7 @@ class DirectModel:
         return values
 
     def log_density(self, points: Array) -> Array:
+        """The log prior plus the log likelihood of each point."""
         return log_product(*self.log_parts(points))
 
     def natural(self, free: Array) -> Array:
@@ -154,10 +157,11 @@ class DirectModel:
         return np.where(self.discrete, np.floor(points), points)
 
     def unbounded(self, points: Array) -> Array:
+        """The inverse of `natural`."""
         return unconstrain(points + self.discrete / 2, self.lower, self.upper + self.discrete)
 
     def log_jacobian(self, free: Array) -> Array:
-        """Of `natural`, per column."""
+        """The log slope of `natural`, for each column."""
         return log_jacobian(free, self.lower, self.upper + self.discrete)
 
 
@@ -169,7 +173,7 @@ def log_product(*logs: Array) -> Array:
 
 
 def _integrable(seen: Observations) -> list[Block]:
-    """The censored rows, if only their records read them, and those say nothing else."""
+    """The censored rows, if they can be integrated out: only their records may read them."""
     hidden = [part.block for part in seen.parts if part.block.role == Role.FREE]
     records = {each.record.name for each in seen.censored}
     read = {n for b in seen.bound.blocks if b.needed and b.name not in records for n, _ in b.reads}
@@ -179,7 +183,7 @@ def _integrable(seen: Observations) -> list[Block]:
 
 
 def log_density_at(spec: Spec, values: Mapping[str, Any], data: Any) -> float:
-    """An unknown on which no data depend may be left out, and is then integrated out."""
+    """The work of `Model.log_density`. Unknowns on which no data depend may be left out."""
     problem = Problem.pose(spec, data)
     random, computed = read_values(problem, values)
     bound = with_parameters(problem, random).bound

@@ -5,14 +5,15 @@ from pathlib import Path
 from typing import Any
 
 from bayesrun.errors import DataError
-from bayesrun.inference.batches.journal import JOURNAL
+from bayesrun.inference.batches.folder import JOURNAL
 from bayesrun.inference.storage.fits import load_fit
 
 
 def load(path: str | PathLike[str]) -> Any:
-    """The `Fit` in a file that `fit.save` wrote, or the `Batch` in a folder of `fit_many`.
+    """Open a saved fit or a batch. This runs no code and needs no engine.
 
-    Opening runs no code and needs no engine.
+    Args:
+        path: A file that `fit.save` wrote, or the folder of a `fit_many`.
 
     Example:
         fit = bayesrun.load("touch.parquet")

@@ -10,8 +10,8 @@ from bayesrun.compiler.analysis.variables import Role
 from bayesrun.compiler.numeric.ancestral import Ancestral
 from bayesrun.compiler.numeric.mode import Peak, PointDensity, climb, distinct, examine
 from bayesrun.compiler.numeric.quadrature import DEGREES, Hill
-from bayesrun.compiler.numeric.scales import data_scales
-from bayesrun.compiler.numeric.start import starting_values, window
+from bayesrun.compiler.numeric.scales import data_scales, windows
+from bayesrun.compiler.numeric.start import starting_values
 from bayesrun.errors import DataError
 from bayesrun.inference.direct import DirectModel
 
@@ -31,9 +31,9 @@ def _proposed(hill: Hill, count: int, rng: np.random.Generator) -> Array:
 
 @dataclass(frozen=True)
 class Region:
-    """`points` are on the natural scale, and `weights` make them a sample of the posterior.
+    """Where a posterior's mass lies: `hills` on the unbounded scale, and a weighted sample.
 
-    `log_mass` estimates how much of it they found, up to a constant.
+    `points` are on the natural scale. `log_mass` estimates how much was found, up to a constant.
     """
 
     hills: list[Hill]
@@ -42,14 +42,18 @@ class Region:
     log_mass: float
 
     def quantiles(self, column: int, shares: list[float]) -> Array:
+        """A column's posterior quantiles."""
         values = self.points[:, column]
         return np.quantile(values, shares, weights=self.weights, method="inverted_cdf")
 
 
 def locate(space: DirectModel, log_density: PointDensity) -> Region:
-    """Searches from the whole prior, and by climbing, which reaches distant and separate modes."""
+    """The better of two regions: one found from the whole prior, and one from the highest peak.
+
+    Any other peaks with mass are added to it.
+    """
     rng = np.random.default_rng(0)  # the answer is part of a method that has no seed
-    search = _Search(space, log_density, rng)
+    search = _CrossEntropy(space, log_density, rng)
     with np.errstate(all="ignore"):
         guess = first_guess(space)
         modes = [] if space.discrete.all() else search.modes(guess)
@@ -66,7 +70,7 @@ def locate(space: DirectModel, log_density: PointDensity) -> Region:
 
 
 @dataclass(frozen=True)
-class _Search:
+class _CrossEntropy:
     space: DirectModel
     log_density: PointDensity
     rng: np.random.Generator
@@ -157,7 +161,7 @@ def far_peaks(
 
 
 def first_guess(space: DirectModel) -> Hill:
-    """A possible point, and the prior's spread."""
+    """A hill at a point where the density is finite, about as wide as the prior."""
     (start,) = starting_values(space.bound, [{}], (0,))
     drawn, (_, width) = _prior_points(space, 200, np.random.default_rng(0)), _windows(space)
     spread = np.subtract(*np.percentile(drawn, [75, 25], axis=0))
@@ -173,13 +177,8 @@ def _prior_points(space: DirectModel, count: int, rng: np.random.Generator) -> A
 
 
 def _windows(space: DirectModel) -> Array:
-    """Each column's centre and spread on the data's scale."""
-    scales = data_scales(space.bound)
-    windows = [
-        window(np.array(lower), np.array(upper), scales.get(name))
-        for (name, _), lower, upper in zip(space.cells, space.lower, space.upper, strict=True)
-    ]
-    return np.array(windows).T
+    names = [name for name, _ in space.cells]
+    return windows(names, space.lower, space.upper, data_scales(space.bound))
 
 
 def _tempered(log_weights: Array, wanted: float) -> tuple[Array, bool]:

@@ -14,7 +14,7 @@ from bayesrun.compiler.numeric.mode import Peak, climb, examine
 from bayesrun.compiler.numeric.start import starting_values
 from bayesrun.compiler.problem import Problem
 from bayesrun.errors import ModelError
-from bayesrun.inference.approximation import Approximation
+from bayesrun.inference.approximation import ApproximateDraws
 from bayesrun.inference.direct import DirectModel
 from bayesrun.inference.locate import far_peaks, first_guess, locate
 from bayesrun.inference.prior.prior import draws_and_seed
@@ -34,6 +34,7 @@ _USE_FIT = "Use fit(), which needs no mode"
 
 
 def quap(spec: Spec, data: Any, draws: int, seed: int | None) -> Quap:
+    """The work of `Model.quap`."""
     draws, seed = draws_and_seed(draws, seed)
     problem = Problem.pose(spec, data, seed)
     problem.require_observations()
@@ -51,7 +52,7 @@ def quap(spec: Spec, data: Any, draws: int, seed: int | None) -> Quap:
     return Quap(space, modes, slopes[:, None] * best.axes, draws, seed)
 
 
-class Quap(Approximation):
+class Quap(ApproximateDraws):
     """A normal distribution at the posterior's mode, with draws that behave like a fit's.
 
     `outside` is the share of the normal's draws that were impossible, and were drawn again.
@@ -88,7 +89,11 @@ class Quap(Approximation):
 
     @property
     def covariance(self) -> DataFrame:
-        """The normal's covariance matrix, with a row and a column for each parameter."""
+        """The normal's covariance matrix, with a row and a column for each parameter.
+
+        Example:
+            quap.covariance.loc["a", "b"]
+        """
         import pandas as pd
 
         return pd.DataFrame(self._factor @ self._factor.T, self._space.names, self._space.names)
@@ -114,7 +119,19 @@ class Quap(Approximation):
         *,
         indices: bool = False,
     ) -> DataFrame:
-        """A parameter is summarised by the normal itself, and anything else by its draws."""
+        """A row for each element: `mean, sd, lower, upper, median`.
+
+        A parameter is summarised by the normal itself, and anything else by its draws.
+
+        Args:
+            family: A regular expression, a slice such as "b[,1]", or a list of exact names.
+            prob: The mass between `lower` and `upper`.
+            interval: "eti" for equal tails, or "hdi" for the shortest interval.
+            indices: Put `Variable`, and a column of labels for each dimension, first.
+
+        Example:
+            quap.summary(prob=0.95)
+        """
         return super().summary(family, prob, interval, indices=indices)
 
     def _summarise(
@@ -155,9 +172,9 @@ def _check_parameters(space: DirectModel) -> None:
 
 
 def _peaks(space: DirectModel, starts: Array) -> list[Peak]:
-    """The best first. The scale is unbounded, but has no Jacobian.
+    """The peaks of the density, the heaviest first, on the unbounded scale with no Jacobian.
 
-    That is the true peak with the most mass, unless the starts led higher, to one with trouble.
+    If the highest point found is no true peak, it is given alone, so that it can be explained.
     """
 
     def height(free: Array) -> Array:
@@ -178,7 +195,7 @@ def _peaks(space: DirectModel, starts: Array) -> list[Peak]:
 
 
 def _check_peak(space: DirectModel, peak: Peak, start: Array) -> None:
-    """`start` is an ordinary point, against which a value counts as on a bound."""
+    """Refuse a mode that no normal fits. Nearness to a bound is judged against `start`."""
     mode, spread = space.natural(peak.point), np.linalg.norm(peak.axes, axis=1)
     bounded = np.isfinite(space.lower) | np.isfinite(space.upper)
     adrift = np.abs(peak.point - start) > 8 if peak.trouble else spread > _ON_THE_BOUND

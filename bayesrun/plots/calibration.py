@@ -14,6 +14,7 @@ BAND = 0.99
 
 
 def recovery_plot(estimates: pd.DataFrame, family: Family, page: int) -> p9.ggplot:
+    """A panel for each parameter, with each simulation's estimate and interval."""
     chosen, rows = _choose(estimates, family, page)
     rows = style.require_rows(
         rows[np.isfinite(rows[["truth", "mean", "lower", "upper"]]).all(axis=1)]
@@ -44,6 +45,7 @@ def recovery_plot(estimates: pd.DataFrame, family: Family, page: int) -> p9.ggpl
 
 
 def rank_plot(ranks: pd.DataFrame, family: Family, page: int) -> p9.ggplot:
+    """A histogram of ranks for each parameter, over the band that chance explains."""
     from scipy.stats import binom
 
     chosen, rows = _choose(ranks, family, page)

@@ -34,7 +34,7 @@ def ggs_caterpillar(
 
     Args:
         x: A fit, other draws or a tidy frame; or a dict of these, to overlay.
-        family: A regular expression that chooses parameters.
+        family: A regular expression, a slice such as "b[,1]", or a list of exact names.
         thick_ci: The quantiles at the ends of the thick line.
         thin_ci: The same for the thin line.
         line: A value to mark, such as 0.

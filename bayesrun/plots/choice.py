@@ -54,7 +54,7 @@ class ChosenSource:
 
 @dataclass(frozen=True)
 class Chosen:
-    """The parameters of one figure, in order. `notes` are printed under it."""
+    """The parameters of one figure, in order, from each source. `notes` are printed under it."""
 
     parts: list[ChosenSource]
     titles: list[str]
@@ -62,6 +62,7 @@ class Chosen:
 
     @property
     def overlay(self) -> bool:
+        """Whether there are several sources."""
         return len(self.parts) > 1
 
     @property
@@ -70,6 +71,7 @@ class Chosen:
         return "Model" if self.overlay else "Chain"
 
     def noting(self, *notes: str) -> "Chosen":
+        """A copy with more notes. Empty and repeated ones are dropped."""
         return replace(self, notes=tuple(dict.fromkeys([*self.notes, *filter(None, notes)])))
 
     def page(self, page: int, size: int, order: Iterable[str] | None = None) -> "Chosen":
@@ -100,7 +102,7 @@ class Chosen:
         )
 
     def frame(self, pieces: Iterable[Mapping[str, Any]]) -> pd.DataFrame:
-        """Pieces of columns joined, a single value standing for a whole column of its piece."""
+        """Pieces of columns as one frame. A single value fills its piece's column."""
         frames = [pd.DataFrame(piece) for piece in pieces]
         return self.ordered(pd.concat(frames, ignore_index=True)) if frames else pd.DataFrame()
 
@@ -135,7 +137,10 @@ def page_of(count: int, size: int, page: int, items: str, options: str) -> tuple
 
 
 def choose(x: Any, family: Family, par_labels: ParLabels, *, labelled: bool = True) -> Chosen:
-    """In an overlay, elements are matched by their labels where both sources have labels."""
+    """The parameters that `family` picks from `x`, with their titles.
+
+    In an overlay, elements are matched by their labels where both sources have labels.
+    """
     sources = read_sources(x)
     selections = _select(sources, family)
     labels = _read_labels(par_labels, sources.values())
@@ -157,7 +162,7 @@ def ggs(x: Any, family: Family = None, *, par_labels: ParLabels = None) -> pd.Da
 
     Args:
         x: A fit, other draws or a tidy frame; or a dict of these, to overlay.
-        family: A regular expression that chooses parameters.
+        family: A regular expression, a slice such as "b[,1]", or a list of exact names.
         par_labels: Titles for elements or variables.
 
     Example:

@@ -31,7 +31,7 @@ def ggs_Rhat(
 
     Args:
         x: A fit, other draws or a tidy frame; or a dict of these, to overlay.
-        family: A regular expression that chooses parameters.
+        family: A regular expression, a slice such as "b[,1]", or a list of exact names.
         version_rhat: "rank", as in the summary, or ggmcmc's "BDA2".
         plot: False gives the table instead.
         par_labels: Titles for elements or variables.
@@ -76,7 +76,7 @@ def ggs_effective(
 
     Args:
         x: A fit, other draws or a tidy frame; or a dict of these, to overlay.
-        family: A regular expression that chooses parameters.
+        family: A regular expression, a slice such as "b[,1]", or a list of exact names.
         version_effective: "bulk" or "tail", as in the summary, or ggmcmc's "spectral".
         proportion: Divide by the number of draws.
         plot: False gives the table instead.
@@ -122,7 +122,7 @@ def ggs_geweke(
 
     Args:
         x: A fit, other draws or a tidy frame; or a dict of these, to overlay.
-        family: A regular expression that chooses parameters.
+        family: A regular expression, a slice such as "b[,1]", or a list of exact names.
         frac1: The share of each chain that is its start.
         frac2: The share that is its end.
         plot: False gives the table instead.

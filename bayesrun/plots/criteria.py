@@ -1,4 +1,4 @@
-"""Plots that judge models: against each other, and against the data."""
+"""Plots of criteria: models against each other, and each unit's Pareto k."""
 
 import numpy as np
 import pandas as pd

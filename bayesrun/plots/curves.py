@@ -15,7 +15,9 @@ SPIKE_RATIO = 200
 DRAWABLE = 1e150  # Matplotlib's arithmetic overflows on much more
 
 
-class Extent(NamedTuple):
+class AxisRange(NamedTuple):
+    """A range along an axis."""
+
     low: float
     high: float
 
@@ -24,11 +26,12 @@ class Extent(NamedTuple):
         return self.high - self.low
 
     def count(self, draws: Array) -> int:
+        """How many of the sorted draws lie in it."""
         return int(np.searchsorted(draws, self.high, "right") - np.searchsorted(draws, self.low))
 
 
 def drawable(values: Array) -> Array:
-    """Sorted, without NaN and infinities."""
+    """The finite values, sorted."""
     return np.sort(values[np.abs(values) < DRAWABLE])
 
 
@@ -37,12 +40,12 @@ def is_point(draws: Array) -> bool:
     return bool(draws[-1] - draws[0] <= max(1e-12 * abs(draws[0]), 1 / DRAWABLE))
 
 
-def main_span(draws: Array) -> Extent:
+def main_span(draws: Array) -> AxisRange:
     """The range of the draws without far outliers. It holds at least the central 95%."""
     first, low, high, last = np.quantile(draws, [0.025, 0.25, 0.75, 0.975], method="nearest")
     reach = FENCE_IQRS * (high - low)
     kept = draws[(draws >= min(first, low - reach)) & (draws <= max(last, high + reach))]
-    return Extent(*(draws if is_point(kept) else kept)[[0, -1]])
+    return AxisRange(*(draws if is_point(kept) else kept)[[0, -1]])
 
 
 def is_spike(draws: Array) -> bool:
@@ -50,7 +53,7 @@ def is_spike(draws: Array) -> bool:
     return bool(_shortest(draws, 0.5) * SPIKE_RATIO < main_span(draws).width)
 
 
-def shared_span(samples: Sequence[Array]) -> Extent:
+def shared_span(samples: Sequence[Array]) -> AxisRange:
     """A range for several sources, in which a vague one does not squeeze the others to a line."""
     spans = [main_span(draws) for draws in samples]
     shaped = [s for s, d in zip(spans, samples, strict=True) if not (is_point(d) or is_spike(d))]
@@ -65,7 +68,7 @@ def shared_span(samples: Sequence[Array]) -> Extent:
         if draws[-1] < focus.low or draws[0] > focus.high
     ]
     whole, margin = _union(spans), focus.width / 3
-    near = Extent(max(whole.low, focus.low - margin), min(whole.high, focus.high + margin))
+    near = AxisRange(max(whole.low, focus.low - margin), min(whole.high, focus.high + margin))
     return _union([near, *elsewhere])
 
 
@@ -75,8 +78,8 @@ def ceiling(peaks: Sequence[float], samples: Sequence[Array]) -> float:
     return min(max(peaks), 1.5 * max(shaped, default=0) or math.inf)
 
 
-def _union(spans: Sequence[Extent]) -> Extent:
-    return Extent(min(span.low for span in spans), max(span.high for span in spans))
+def _union(spans: Sequence[AxisRange]) -> AxisRange:
+    return AxisRange(min(span.low for span in spans), max(span.high for span in spans))
 
 
 def _shortest(draws: Array, share: float) -> float:
@@ -92,7 +95,7 @@ def _bandwidth(draws: Array) -> float:
     )
 
 
-def density_curve(draws: Array, view: Extent, bounds: Extent) -> tuple[Array, Array]:
+def density_curve(draws: Array, view: AxisRange, bounds: AxisRange) -> tuple[Array, Array]:
     """A Gaussian kernel estimate inside `view`.
 
     The curve ends where the draws do, or at a bound that is near, and the kernels are reflected
@@ -119,8 +122,8 @@ def density_curve(draws: Array, view: Extent, bounds: Extent) -> tuple[Array, Ar
     return x, np.interp((x - low) / step, np.arange(count), heights)
 
 
-def bin_edges(view: Extent, bins: int, *, whole: bool) -> Array:
-    """For whole numbers, edges fall between them, and every bin spans equally many."""
+def bin_edges(view: AxisRange, bins: int, *, whole: bool) -> Array:
+    """The edges of at most `bins` bins. For whole numbers, each bin spans equally many."""
     if whole:
         step = math.ceil((view.width + 1) / bins)
         return view.low - 0.5 + step * np.arange(math.ceil((view.width + 1) / step) + 1.0)

@@ -13,7 +13,7 @@ from bayesrun.options import check_share, check_whole
 from bayesrun.plots import style
 from bayesrun.plots.choice import Chosen, ParLabels, Series, choose
 from bayesrun.plots.curves import (
-    Extent,
+    AxisRange,
     are_whole,
     bin_edges,
     ceiling,
@@ -49,7 +49,7 @@ def ggs_density(
 
     Args:
         x: A fit, other draws or a tidy frame; or a dict of these, to overlay.
-        family: A regular expression that chooses parameters.
+        family: A regular expression, a slice such as "b[,1]", or a list of exact names.
         par_labels: Titles for elements or variables.
         page: Which page, if there are too many for one.
 
@@ -76,7 +76,7 @@ def ggs_compare_partial(
 
     Args:
         x: A fit, other draws or a tidy frame; or a dict of these, to overlay.
-        family: A regular expression that chooses parameters.
+        family: A regular expression, a slice such as "b[,1]", or a list of exact names.
         partial: The share of each chain that is its last part.
         par_labels: Titles for elements or variables.
         page: Which page, if there are too many for one.
@@ -105,7 +105,7 @@ def ggs_histogram(
 
     Args:
         x: A fit, other draws or a tidy frame; or a dict of these, to overlay.
-        family: A regular expression that chooses parameters.
+        family: A regular expression, a slice such as "b[,1]", or a list of exact names.
         bins: The number of bins.
         par_labels: Titles for elements or variables.
         page: Which page, if there are too many for one.
@@ -208,7 +208,7 @@ class _Shapes:
     pins: list[Piece] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
 
-    def add_panel(self, samples: Sequence[_Sample], view: Extent) -> None:
+    def add_panel(self, samples: Sequence[_Sample], view: AxisRange) -> None:
         if _is_discrete(samples):
             self._add_bars(samples, view)
         elif len(levels := _few_levels(samples)) > 1:
@@ -216,7 +216,7 @@ class _Shapes:
         else:
             self._add_curves(samples, view)
 
-    def add_histograms(self, samples: Sequence[_Sample], view: Extent, bins: int) -> None:
+    def add_histograms(self, samples: Sequence[_Sample], view: AxisRange, bins: int) -> None:
         edges = bin_edges(view, bins, whole=_is_discrete(samples))
         place = {"value": (edges[:-1] + edges[1:]) / 2, "left": edges[:-1], "right": edges[1:]}
         counts = [np.histogram(sample.draws, edges)[0] for sample in samples]
@@ -231,7 +231,7 @@ class _Shapes:
                 place |= {"left": edges[:-1] + at * width, "right": edges[:-1] + (at + 1) * width}
             self.bars.append({**sample.keys, **place, "count": count, "share": share.clip(max=top)})
 
-    def _add_bars(self, samples: Sequence[_Sample], view: Extent) -> None:
+    def _add_bars(self, samples: Sequence[_Sample], view: AxisRange) -> None:
         edges = bin_edges(view, MAX_BARS, whole=True)
         step = edges[1] - edges[0]
         width = 0.9 * step / len(samples)
@@ -250,7 +250,7 @@ class _Shapes:
             place = {"value": levels, "left": left, "right": left + whole_width / len(samples)}
             self.bars.append({**keys, **place, "density": shares})
 
-    def _add_curves(self, samples: Sequence[_Sample], view: Extent) -> None:
+    def _add_curves(self, samples: Sequence[_Sample], view: AxisRange) -> None:
         lines = [
             (sample, *density_curve(sample.draws, view, _bounds(sample.series)))
             for sample in samples
@@ -269,7 +269,7 @@ class _Shapes:
             if is_point(draws):
                 self.pins.append({**keys, "value": draws[:1], "density": top})
 
-    def view_of(self, panel: Sequence[Series]) -> Extent | None:
+    def view_of(self, panel: Sequence[Series]) -> AxisRange | None:
         """The range of one panel, if it has anything to draw. What is left out is noted."""
         pooled = [drawable(series.values) for series in panel]
         if sum(map(len, pooled)) < sum(series.values.size for series in panel):
@@ -278,7 +278,7 @@ class _Shapes:
         if not pooled:
             return None
         view = shared_span(pooled)
-        ends = Extent(min(draws[0] for draws in pooled), max(draws[-1] for draws in pooled))
+        ends = AxisRange(min(draws[0] for draws in pooled), max(draws[-1] for draws in pooled))
         if ends.width < MAX_BARS and all(series.layout.discrete for series in panel):
             return ends
         if any(view.count(draws) < 0.995 * len(draws) for draws in pooled):
@@ -298,5 +298,5 @@ def _few_levels(samples: Sequence[_Sample]) -> Array:
     return levels if len(levels) <= MAX_BARS else levels[:0]
 
 
-def _bounds(series: Series) -> Extent:
-    return Extent(series.layout.lower, series.layout.upper)
+def _bounds(series: Series) -> AxisRange:
+    return AxisRange(series.layout.lower, series.layout.upper)

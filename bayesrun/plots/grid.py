@@ -1,4 +1,4 @@
-"""Plots of a grid approximation, from frames of `Parameter, value, height, curve, discrete`."""
+"""Plots of a grid approximation, and of its updating step by step."""
 
 from __future__ import annotations
 

@@ -11,7 +11,7 @@ import plotnine as p9
 from bayesrun.arrays import Array
 from bayesrun.plots import style
 from bayesrun.plots.choice import Chosen, ChosenSource, ParLabels, choose
-from bayesrun.plots.curves import Extent, are_whole, bin_edges, ceiling, drawable, shared_span
+from bayesrun.plots.curves import AxisRange, are_whole, bin_edges, ceiling, drawable, shared_span
 from bayesrun.results.cells import Family
 
 CORRELATIONS_PER_PAGE = 50
@@ -28,7 +28,7 @@ def ggs_crosscorrelation(
 
     Args:
         x: A fit, other draws or a tidy frame; or a dict of these, to overlay.
-        family: A regular expression that chooses parameters.
+        family: A regular expression, a slice such as "b[,1]", or a list of exact names.
         par_labels: Titles for elements or variables.
         page: Which page, if there are too many for one.
 
@@ -79,7 +79,7 @@ def ggs_pairs(
 
     Args:
         x: A fit, other draws or a tidy frame; or a dict of these, to overlay.
-        family: A regular expression that chooses parameters.
+        family: A regular expression, a slice such as "b[,1]", or a list of exact names.
         par_labels: Titles for elements or variables.
         page: Which page, if there are too many for one.
 
@@ -144,8 +144,8 @@ def _views(chosen: Chosen) -> dict[str, Array]:
     return views
 
 
-def _ends(edges: Array) -> Extent:
-    return Extent(edges[0], edges[-1])
+def _ends(edges: Array) -> AxisRange:
+    return AxisRange(edges[0], edges[-1])
 
 
 def _outlines(chosen: Chosen, views: dict[str, Array]) -> Iterator[dict[str, Any]]:

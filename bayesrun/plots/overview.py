@@ -53,6 +53,7 @@ def posterior_figures(draws: Draws, summary: Columns) -> Iterator[Figure]:
 
 
 def mixing_figures(draws: Draws, summary: Columns) -> Iterator[Figure]:
+    """Traces of the parameters that mix worst and, if there are more, R-hat against ESS."""
     names, ess = summary["Parameter"], np.fmin(summary["ess_bulk"], summary["ess_tail"])
     badness = np.fmax((summary["rhat"] - 1) / (MAX_RHAT - 1), MIN_ESS / ess)
     caption = "Chains that have converged overlap in one level band."
@@ -66,7 +67,7 @@ def mixing_figures(draws: Draws, summary: Columns) -> Iterator[Figure]:
 
 
 def _drawn(plot: partial[p9.ggplot], caption: str) -> Iterator[Figure]:
-    """Draws that are all undefined or constant have a row in the table, and no figure."""
+    """The figure, or none if its draws are all undefined or constant."""
     with suppress(DataError):
         yield plot(), caption
 

@@ -1,4 +1,4 @@
-"""The data beside what a model predicts: along a predictor, and as a whole distribution."""
+"""Posterior predictive checks: the observed outcome, or a statistic of it, against predictions."""
 
 from collections.abc import Callable, Mapping
 from typing import Any, Literal
@@ -18,7 +18,7 @@ from bayesrun.options import check_choice, check_fit
 from bayesrun.plots import style
 from bayesrun.plots.choice import ChosenSource, choose
 from bayesrun.plots.curves import (
-    Extent,
+    AxisRange,
     are_whole,
     bin_edges,
     density_curve,
@@ -90,7 +90,7 @@ def ggs_ppc(
 
 
 def _with_censored(fitted: FittedRows) -> tuple[Array, list[str]]:
-    """Leaving censored values out would cut a tail off the data, but not off the predictions."""
+    """The outcome with censored values filled in, since the predictions have that tail too."""
     values = fitted.bound.variables[fitted.name].value.copy()
     censored = fitted.draws.problem.observations.censored
     hidden = [each.hidden.cells for each in censored if each.hidden.name == fitted.name]
@@ -105,7 +105,7 @@ def _densities(observed: Array, predicted: Array) -> pd.DataFrame:
     """A curve for each data set. The observed one is number 0."""
     sets = [drawable(values) for values in (observed, *predicted[:_CURVES])]
     view = shared_span([sets[0], np.sort(np.concatenate(sets[1:]))])
-    whole = Extent(-np.inf, np.inf)
+    whole = AxisRange(-np.inf, np.inf)
     lines = (
         (number, *density_curve(values, view, whole))
         for number, values in enumerate(sets)
@@ -119,7 +119,7 @@ def _frequencies(observed: Array, predicted: Array) -> pd.DataFrame:
     """How often each value is observed, and the median and 95% interval of that in predictions."""
     low, high = np.nanquantile(predicted, [0.001, 0.999], method="nearest")
     reach = 2 * np.ptp(observed) + _MOST_BARS  # a vague prior must not squeeze the data to one bar
-    view = Extent(
+    view = AxisRange(
         np.clip(low, observed.min() - reach, observed.min()),
         np.clip(high, observed.max(), observed.max() + reach),
     )

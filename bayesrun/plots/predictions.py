@@ -1,4 +1,4 @@
-"""The data beside what a model predicts: along a predictor, and as a whole distribution."""
+"""The data beside what a model predicts, along a predictor."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -9,12 +9,12 @@ import plotnine as p9
 
 from bayesrun.arrays import Array
 from bayesrun.checks.predict.conditional import (
-    Conditional,
+    ConditionalDraws,
     FittedRows,
     category_chances,
     conditional,
 )
-from bayesrun.checks.predict.predictor import NewLevels
+from bayesrun.checks.predict.prediction_model import NewLevels
 from bayesrun.errors import ModelError
 from bayesrun.fit import Predictive
 from bayesrun.options import check_fit, check_share, check_whole
@@ -110,6 +110,7 @@ def _keys(table: pd.DataFrame, varied: Mapping[str, Array], discrete_x: bool) ->
 
 
 def as_levels(column: pd.Series, levels: Array) -> pd.Categorical:
+    """A column as categories. A number goes to the nearest of the `levels`."""
     if column.dtype == "category":
         return pd.Categorical(column.astype(str), list(map(str, levels)))
     nearest = np.searchsorted((levels[1:] + levels[:-1]) / 2, column.to_numpy())
@@ -145,7 +146,7 @@ def _shares(data: pd.DataFrame, discrete_x: bool) -> pd.DataFrame:
     return groups.agg(x=("x", "first" if few else "mean"), y=("y", "mean")).reset_index()
 
 
-def _categories(fitted: FittedRows, found: Conditional) -> list[int]:
+def _categories(fitted: FittedRows, found: ConditionalDraws) -> list[int]:
     return list(range(1, int(np.nanmax([*fitted.values, np.nanmax(found.predicted)])) + 1))
 
 
@@ -197,7 +198,7 @@ def _legend(has_shares: bool, discrete_x: bool, prob: float, lines: int) -> str:
     )
 
 
-def _held(found: Conditional, new_levels: NewLevels) -> str:
+def _held(found: ConditionalDraws, new_levels: NewLevels) -> str:
     group = "the average" if new_levels == "average" else "a new"
     parts = [
         f"{group} {title}" if value is None else f"{title} = {_shown(value)}"

@@ -139,6 +139,7 @@ def row_per_parameter(
 
 
 def shortened(title: str, letters: int = 48) -> str:
+    """A title with its middle cut out if it is long, as `literal` text."""
     half = letters // 2
     return literal(title if len(title) <= letters else f"{title[:half]}…{title[1 - half :]}")
 
@@ -154,11 +155,12 @@ def _few_breaks(limits: tuple[float, float]) -> list[float]:
 
 
 def whole_breaks(limits: tuple[float, float]) -> list[float]:
+    """Ticks at whole numbers."""
     return list(MaxNLocator(8, integer=True, min_n_ticks=1).tick_values(*limits))
 
 
 def numbers(breaks: Iterable[float], least: int = 6) -> list[str]:
-    """With as few significant digits as tell the numbers apart, and `least` or more."""
+    """Numbers as labels, with `least` significant digits, or more if those look alike."""
     for digits in range(least, 18):
         labels = [f"{value + 0.0:.{digits}g}" for value in breaks]
         if len(set(labels)) == len(labels):
@@ -189,6 +191,7 @@ def strip_titles(shown: Callable[[str], str] = literal) -> Any:
 
 
 def require_rows(data: pd.DataFrame) -> pd.DataFrame:
+    """The data, or an error if there is nothing to draw."""
     if data.empty:
         raise DataError(
             "There is nothing to plot: the draws are missing or infinite, or this plot needs "

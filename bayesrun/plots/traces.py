@@ -28,7 +28,7 @@ def ggs_traceplot(
 
     Args:
         x: A fit, other draws or a tidy frame; or a dict of these, to overlay.
-        family: A regular expression that chooses parameters.
+        family: A regular expression, a slice such as "b[,1]", or a list of exact names.
         par_labels: Titles for elements or variables.
         page: Which page, if there are too many for one.
 
@@ -52,7 +52,7 @@ def ggs_running(
 
     Args:
         x: A fit, other draws or a tidy frame; or a dict of these, to overlay.
-        family: A regular expression that chooses parameters.
+        family: A regular expression, a slice such as "b[,1]", or a list of exact names.
         par_labels: Titles for elements or variables.
         page: Which page, if there are too many for one.
 
@@ -80,7 +80,7 @@ def ggs_autocorrelation(
 
     Args:
         x: A fit, other draws or a tidy frame; or a dict of these, to overlay.
-        family: A regular expression that chooses parameters.
+        family: A regular expression, a slice such as "b[,1]", or a list of exact names.
         nLags: The greatest lag.
         par_labels: Titles for elements or variables.
         page: Which page, if there are too many for one.
@@ -108,7 +108,7 @@ def ggs_rank(
 
     Args:
         x: A fit, other draws or a tidy frame; or a dict of these, to overlay.
-        family: A regular expression that chooses parameters.
+        family: A regular expression, a slice such as "b[,1]", or a list of exact names.
         bins: The number of bins.
         par_labels: Titles for elements or variables.
         page: Which page, if there are too many for one.

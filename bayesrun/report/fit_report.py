@@ -1,22 +1,25 @@
 """One self-contained HTML page about a fit."""
 
 import inspect
+from collections.abc import Callable, Sequence
 from os import PathLike
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from bayesrun.compiler.codegen.jags import bugs_program
 from bayesrun.compiler.targets import Target
-from bayesrun.errors import ModelError
+from bayesrun.errors import BayesrunError, ModelError
 from bayesrun.fit import Fit
 from bayesrun.inference.mcmc.handwritten import StanProblem
 from bayesrun.inference.mcmc.settings import Settings
+from bayesrun.inference.prior.prior import prior
 from bayesrun.model import Model
 from bayesrun.plots import overview
+from bayesrun.plots.density import ggs_density
 from bayesrun.plots.diagram.drawing import Diagram
-from bayesrun.report.assessment import assess
+from bayesrun.plots.ppc import ggs_ppc
 from bayesrun.report.page import TEMPLATES, HtmlTable, Picture, picture, write_page
 from bayesrun.results import display
 from bayesrun.results.cells import label_column
@@ -25,8 +28,15 @@ from bayesrun.results.summary import Columns
 
 MAX_ROWS = 2000
 
+PRIOR_DRAWS = 2000
+MOST_OUTCOMES = 3
+MOST_SCORED = 20_000_000  # observations times draws, which LOO takes a few seconds over
+
+type Findings = tuple[Sequence[str], Sequence[Picture]]
+
 
 def write_report(fit: Fit, path: str | PathLike[str]) -> Path:
+    """The work of `Fit.report`."""
     summary, engine = fit.summary_columns(), Target(fit.backend).label
     shown = len(summary["Parameter"]) > 0
     posterior = overview.posterior_figures(fit, summary) if shown else ()
@@ -42,7 +52,7 @@ def write_report(fit: Fit, path: str | PathLike[str]) -> Path:
         left_out=max(len(summary["Parameter"]) - MAX_ROWS, 0),
         posterior=[picture(*figure) for figure in posterior],
         mixing=[picture(*figure) for figure in mixing],
-        assessment=assess(fit, summary),
+        assessment=_assess(fit, summary),
         diagram=_diagram(fit),
         sources=_sources(fit, engine),
         script=_script(fit),
@@ -50,7 +60,7 @@ def write_report(fit: Fit, path: str | PathLike[str]) -> Path:
 
 
 def _summary_table(summary: Columns) -> HtmlTable:
-    """Single numbers come first. Past `MAX_ROWS`, elements that pass every check are dropped."""
+    """The summary, single numbers first. Past `MAX_ROWS`, sound elements are dropped."""
     failing = {name: summary[name] < MIN_ESS for name in ("ess_bulk", "ess_tail")}
     failing["rhat"] = summary["rhat"] > MAX_RHAT
     in_array = np.char.endswith(summary["Parameter"], "]")
@@ -121,3 +131,55 @@ def _plain(value: Any) -> Any:
     if hasattr(value, "items"):
         return {name: _plain(each) for name, each in value.items()}
     return None if value != value else value
+
+
+class _Section(NamedTuple):
+    title: str
+    lines: Sequence[str]
+    pictures: Sequence[Picture]
+
+
+def _assess(fit: Fit, summary: Columns) -> list[_Section]:
+    """The checks of the model. One that cannot be made gives its reason instead."""
+    checks: dict[str, Callable[[], Findings]] = {"Cross-validation": lambda: _loo(fit)}
+    if not isinstance(fit.subject, StanProblem):
+        checks = {
+            "The prior against the posterior": lambda: _prior(fit, summary),
+            "The data against predictions": lambda: _predictions(fit),
+        } | checks
+    elif "log_lik" not in fit.layouts:
+        return []
+    sections = []
+    for title, check in checks.items():
+        try:
+            sections.append(_Section(title, *check()))
+        except BayesrunError as refusal:
+            sections.append(_Section(title, [f"Not shown. {refusal}"], []))
+    return sections
+
+
+def _prior(fit: Fit, summary: Columns) -> Findings:
+    names, larger = overview.small_and_large(fit, summary)
+    names = names or [name for own in larger[:1] for name in own["Parameter"][: overview.PANELS]]
+    if not names:
+        return ["No parameter varies."], []
+    before = prior(fit.problem.spec, fit.problem.dataset, PRIOR_DRAWS, fit.seed).derive_like(fit)
+    plot = ggs_density({"prior": before, "posterior": fit}, names)
+    return [], [picture(plot, "Where the two look alike, the data have taught little.")]
+
+
+def _predictions(fit: Fit) -> Findings:
+    outcomes = fit.predict(draws=1).outcomes
+    caption = "If the model suits the data, they look like one more predicted data set."
+    plots = (ggs_ppc(fit, outcome=name) for name in outcomes[:MOST_OUTCOMES])
+    lines = [] if outcomes else ["The model has no outcome that can be drawn."]
+    return lines, [picture(plot, caption) for plot in plots]
+
+
+def _loo(fit: Fit) -> Findings:
+    count = 0 if isinstance(fit.subject, StanProblem) else len(fit.problem.observations)
+    if count * fit.chains * fit.draws > MOST_SCORED:
+        return [f"Not shown, since it is slow for {count:,} observations. Call fit.loo()."], []
+    loo = fit.loo()
+    caption = "A point above the dashed line is one on which the posterior leans heavily."
+    return str(loo).splitlines(), [picture(loo.plot(), caption)] if len(loo.pointwise) > 1 else []

@@ -195,6 +195,7 @@ def find_part(layouts: Mapping[str, Layout], text: str) -> tuple[Layout, tuple[i
         first, last = ",".join("1" * len(layout.shape)), ",".join(map(str, layout.shape))
         raise UnknownNameError(
             f"There is no {text}: the elements run from {name}[{first}] to {name}[{last}]."
+            + " A label that is a number needs quotes." * any(a.labels for a in layout.axes)
         )
     return layout, tuple(slice(own[0] - 1, own[1]) if own[1:] else own[0] - 1 for own in ends)
 

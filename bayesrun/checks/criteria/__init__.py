@@ -1,1 +1,1 @@
-"""The pointwise log likelihood, and the information criteria built on it."""
+"""What the information criteria are made from: units, their log likelihood, and PSIS."""

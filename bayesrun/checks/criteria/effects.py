@@ -63,7 +63,11 @@ class _EffectCells:
 
 
 class Effects:
-    """`priors` are the rows that define the effects of `count` units, and `values` their draws."""
+    """Integrates out the effects of `count` units.
+
+    `priors` are the rows that define the effects, with the unit of each, and `values` hold their
+    draws. Call `locate` and then `refine` before `integral`.
+    """
 
     def __init__(
         self,
@@ -88,7 +92,7 @@ class Effects:
         self.centre, self.scale = np.zeros((count, self.size)), np.ones((count, self.size))
 
     def locate(self) -> bool:
-        """Whether the effects are few, and each has a fixed range. If so, it finds their draws."""
+        """Find where the effects' draws lie. False if they are too many, or their range moves."""
         laws = [block.law.distribution for block in self.priors if block.law]
         if self.size > max(_FEWEST_NODES) or any(
             law.space != "interval" or not law.proper for law in laws

@@ -35,7 +35,7 @@ _MARGIN = 10  # of a count's window, past its draws
 
 
 def owners(seen: Observations, rows: Mapping[Block, Array]) -> Reach:
-    """For each unknown cell, the only unit that it bears on, or else SEVERAL."""
+    """For each unknown cell, the only unit whose rows depend on it, or else SEVERAL."""
     shared = {block: np.full(len(block), SEVERAL) for block in (*seen.constraints, *seen.priors)}
     scored = {block: np.where(units < 0, SEVERAL, units) for block, units in rows.items()}
     through = [*seen.latent, *seen.bound.blocks_with(Role.DERIVED)]
@@ -43,7 +43,7 @@ def owners(seen: Observations, rows: Mapping[Block, Array]) -> Reach:
 
 
 class Adder:
-    """Adds columns into the columns of their units."""
+    """Sums columns of terms by unit. `units` gives the unit of each column."""
 
     def __init__(self, units: Array) -> None:
         order = np.argsort(units, kind="stable")
@@ -61,10 +61,12 @@ class Adder:
 
 
 class UnitDensities:
-    """`rows` gives the unit of each row that is scored, or -1, and `values` the draws.
+    """The log density of each of `count` units, as a function of a state.
 
-    With `private`, only unknowns that bear on a single unit are summed. Otherwise all are, but for
-    those that bear on every observation, as a model index does. `unsummed` were too many to sum.
+    `rows` gives the unit of each observed row, or -1 if it is not scored, and `values` the draws.
+    With `private`, only discrete unknowns that bear on a single unit are summed out. Otherwise all
+    are, but for those that bear on every observation, as a model index does. `unsummed` names those
+    with too many combinations.
     """
 
     def __init__(
@@ -190,9 +192,11 @@ def _taken(block: Block, mask: Array) -> list[Block]:
 
 
 class _Sum:
-    """One circuit, whose `roots` are independent sums. Leaving a row out sets its inputs to 0.
+    """One circuit of sums over discrete unknowns, with a root for each independent sum.
 
-    It `is_proper` if a root with all its scored rows left out sums to 1.
+    A unit's density is a root's value over its value without the unit's rows, whose inputs are then
+    set to 0. That second value is not needed if the sum `is_proper` and has a single unit, as it is
+    then 1. If every unit is one row, a single backward pass gives all of them.
     """
 
     def __init__(self, summation: Summation, units: Mapping[Block, Array], is_proper: bool) -> None:

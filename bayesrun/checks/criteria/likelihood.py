@@ -105,7 +105,7 @@ class Likelihood:
         return [f"A unit is {unit}{out}{given}."] if out or self.units.by else []
 
     def at(self, values: Mapping[str, Array], count: int) -> Array:
-        """For `count` values of the parameters, as (unit, count)."""
+        """The log densities at `count` values of the parameters, as (unit, count)."""
         bound, result = self.bound, np.empty((len(self.units), count))
         steps = len(bound.needed_derived) + sum(
             len(s.plan.circuit.steps) for s in self.densities.sums
@@ -121,7 +121,7 @@ class Likelihood:
         return result
 
     def over(self, draws: Draws, *, thin: bool = True) -> Array:
-        """As (unit, chain, draw). Where that is costly, evenly spaced draws stand for the rest."""
+        """The log densities at the draws, as (unit, chain, draw), thinned if they are costly."""
         total = draws.chains * draws.draws
         is_plain = not (self.densities.sums or self.effects.priors)
         step = (
@@ -140,7 +140,7 @@ class Likelihood:
         return Pointwise(self.units, self.over(draws), self.notes, warnings)
 
     def _refuse_indicators(self) -> None:
-        """Unless its unknowns are summed out, an observed function always has the density 1."""
+        """Refuse an observed function of unsummed unknowns: its density would always be 1."""
         for block, _, _ in self.densities.plain:
             if any(block.statement is each.statement for each in self.seen.functions):
                 fault = f"The probability of {block.name} is an integral that bayesrun cannot do."
@@ -181,12 +181,13 @@ def _total(problem: Problem, draws: Draws) -> Array:
 def pointwise(
     problem: Problem, draws: Draws, by: Any = None, outcome: OutcomeNames = None
 ) -> Pointwise:
+    """The log density of each unit at each draw, for the `by` and `outcome` of `Fit.loo`."""
     units = units_of(problem, by, outcome)
     return Likelihood(problem, free_values(problem.bound, draws), units).pointwise(draws)
 
 
 def log_likelihood(problem: Problem, draws: Draws) -> Draws:
-    """A variable for each outcome, with NaN where it holds no observation."""
+    """Each observation's log density, in a variable per outcome, with NaN in other cells."""
     units, layouts = units_of(problem), problem.observations.layouts
     values = Likelihood(problem, free_values(problem.bound, draws), units).over(draws, thin=False)
     ends = dict(zip(layouts, np.cumsum([one.shown.sum() for one in layouts.values()]), strict=True))
@@ -223,7 +224,7 @@ def stan_log_likelihood(draws: Draws, outcome: OutcomeNames = None) -> Draws:
 def stan_pointwise(
     draws: Draws, data: Mapping[str, Array], by: Any, outcome: OutcomeNames
 ) -> Pointwise:
-    """`by` names an array of the program's data, or gives a label for each observation."""
+    """`pointwise` for hand-written Stan, where `by` names data or labels each observation."""
     written = stan_log_likelihood(draws, outcome)
     cells = written.select()
     values, names = written.read(cells), names_of(cells)

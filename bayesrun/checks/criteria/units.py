@@ -25,9 +25,10 @@ type OutcomeNames = str | Sequence[str] | None
 
 @dataclass(frozen=True, eq=False)
 class Units:
-    """`of` gives each observation's unit, or -1 if it is not scored. `by` is "" for observations.
+    """The things that a score leaves out one at a time: observations, or groups `by` a name.
 
-    `names` are the units' places in a table, and `labels` what messages call them.
+    `of` gives each observation's unit, or -1 if it is not scored. `names` index the units in a
+    table, and `labels` are what messages call them.
     """
 
     by: str
@@ -39,7 +40,7 @@ class Units:
         return len(self.names)
 
     def only(self, kept: Array) -> "Units":
-        """The units with these numbers."""
+        """These units alone, numbered afresh. The other observations are not scored."""
         number = np.full(len(self) + 1, -1)
         number[kept] = np.arange(len(kept))
         names, labels = ([each[at] for at in kept] for each in (self.names, self.labels))
@@ -69,7 +70,7 @@ def grouped(by: str, scored: Array, ids: Array, levels: Sequence[Any] | None = N
 
 
 def units_of(problem: Problem, by: Any = None, outcome: OutcomeNames = None) -> Units:
-    """`by` is an id column, a dimension or a latent variable, or a label for each row."""
+    """The units for the `by` and `outcome` of `Fit.loo`."""
     seen = problem.observations
     if not len(seen):
         raise ModelError(
@@ -100,7 +101,7 @@ def units_of(problem: Problem, by: Any = None, outcome: OutcomeNames = None) -> 
 
 
 class _Grouping:
-    """An array of ids, over some of the model's plates or else over an outcome's first axis."""
+    """The user's `by`, as an array of ids along some plates or an outcome's first axis."""
 
     def __init__(self, problem: Problem, by: Any) -> None:
         self.problem, self.plates = problem, Plates(problem, problem.observations.names)

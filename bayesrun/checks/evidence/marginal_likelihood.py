@@ -42,7 +42,14 @@ _MOST_WIDENINGS = 8
 
 @dataclass(frozen=True, repr=False)
 class Evidence(Displayed):
-    """`value` is the log marginal likelihood, and `error` its Monte Carlo standard error."""
+    """The result of `Fit.log_evidence`.
+
+    Attributes:
+        value: The log marginal likelihood. `float(evidence)` gives it too.
+        error: Its Monte Carlo standard error.
+        method: "bridge sampling", or "enumeration" if it is exact.
+        warnings: Reasons to doubt it.
+    """
 
     value: float
     error: float
@@ -59,6 +66,7 @@ class Evidence(Displayed):
 
 
 def log_evidence(problem: Problem, draws: Draws, seed: int) -> Evidence:
+    """Sum out the discrete unknowns, and integrate over the rest by bridge sampling."""
     refuse_improper(problem.bound.blocks_with(Role.FREE))
     seen, rng = problem.observations, np.random.default_rng([seed, Stream.EVIDENCE])
     unclear = seen.warnings
@@ -96,7 +104,7 @@ def _continuous(bound: BoundModel, draws: Draws) -> BoundModel:
 
 
 def _uncensored(model: BoundModel) -> BoundModel:
-    """Limits stay as indicators if lifting them takes new parameters, which have no draws."""
+    """The model with censored values integrated out, unless that adds parameters."""
     stage = lower_censoring(model, Context(Target.NUMPY, optimize=False))
     if stage and set(stage.model.names_with(Role.FREE)) <= set(model.names_with(Role.FREE)):
         return prune(stage.model)

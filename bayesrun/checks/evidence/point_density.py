@@ -18,12 +18,12 @@ _BIAS_PER_MOVE = 1.5  # at a kink, where the bias is in proportion to the window
 def log_density_at_point(
     draws: Array, value: float, lower: float, upper: float, bend: Array | float = 0.0
 ) -> tuple[float, float]:
-    """With its error, bias included, from (chain, draw). NaN if too few draws come near.
+    """The log density of (chain, draw) draws at a value, and its error, bias included.
 
-    It is infinite if it goes on rising, however narrow the window. Near the value, the log density
-    is fitted by a parabola (Loader, 1996). That is exact for a normal, and needs no correction at a
-    bound. `bend` is a known part of the log density at each draw, 0 at the value, which is taken
-    out first: a prior may have a kink just there.
+    It is NaN if too few draws come near, and infinite if it goes on rising however narrow the
+    window. Near the value, the log density is fitted by a parabola (Loader, 1996), which is exact
+    for a normal and needs no correction at a bound. `bend` is a known part of the log density at
+    each draw, 0 at the value. It is taken out first, since a prior may have a kink just there.
     """
     first, third = np.quantile(draws, [0.25, 0.75])
     width = 1.5 * min(draws.std(), (third - first) / 1.35) * draws.size ** (-1 / 9)
@@ -64,7 +64,7 @@ def _least_biased(found: list[tuple[float, float]]) -> tuple[float, float]:
 
 
 def log_share(hits: Array) -> tuple[float, float]:
-    """With its standard error, from (chain, draw). NaN if there are too few hits."""
+    """The log share of true (chain, draw) `hits`, with its error. NaN if there are too few."""
     if hits.sum() < LEAST_NEAR:
         return math.nan, math.nan
     size = effective_size(split_chains(1.0 * hits[None]))[0]
@@ -72,7 +72,7 @@ def log_share(hits: Array) -> tuple[float, float]:
 
 
 def _fit(near: Array, bend: Array | float, lower: float, upper: float) -> tuple[float, float]:
-    """Match the kernel's first three moments, by Newton's method."""
+    """The log height at 0 of the parabola that matches three kernel moments, and its error."""
     weights = np.where(np.abs(near) < 8, np.exp(-(near**2) / 2 - bend), 0)
     terms = np.concatenate([near**0, near, near**2]) * weights
     wanted = terms.mean(axis=(1, 2))

@@ -11,7 +11,7 @@ import pandas as pd
 
 from bayesrun.arrays import Array
 from bayesrun.checks.predict.prediction import Prediction
-from bayesrun.checks.predict.predictor import NewLevels
+from bayesrun.checks.predict.prediction_model import NewLevels
 from bayesrun.compiler.analysis.bound import BoundModel
 from bayesrun.compiler.analysis.terms import Fixed
 from bayesrun.compiler.analysis.variables import Role
@@ -36,13 +36,9 @@ class FittedRows:
 
     def __init__(self, draws: Predictive, outcome: str | None) -> None:
         self.draws, self.bound, once = draws, draws.problem.bound, draws.predict(draws=1)
-        self.name, self.new = once.named(outcome), once.predictor.new
+        self.name, self.new = once.outcome(outcome), once.model.new
         self.outcomes, self.table = once.outcomes, once.predictors(self.name)
         laws = [b.law.distribution for b in self.bound.blocks if b.name == self.name and b.law]
-        if not laws:
-            raise ModelError(
-                f"{self.name} is not an outcome.\nChoose from {listed(self.outcomes)}."
-            )
         self.law = laws[0]
         trials = _trials(self.bound, self.name)[self.table.index]
         self.is_share = bool(np.ptp(trials)) if np.isfinite(trials).all() else False
@@ -53,6 +49,7 @@ class FittedRows:
 
     @property
     def title(self) -> str:
+        """What the data call the outcome."""
         return self.new.column(self.name)
 
     def category_names(self, codes: Iterable[float]) -> list[str]:
@@ -71,6 +68,7 @@ class FittedRows:
         return self.table[title]
 
     def is_categorical(self, column: pd.Series) -> bool:
+        """Whether a predictor is a factor, an id, or a number with at most two values."""
         ids = map(self.new.column, self.new.plates.ids)
         return column.dtype == "category" or column.name in ids or column.nunique() <= 2
 
@@ -89,8 +87,11 @@ class FittedRows:
 
 
 @dataclass(frozen=True, eq=False)
-class Conditional:
-    """Draws for each row of `table`, as (draws, rows). `held` says where other predictors are."""
+class ConditionalDraws:
+    """Predictions for each row of `table`, as (draws, rows).
+
+    `held` has the value of each predictor that did not vary, or None for a new or average group.
+    """
 
     prediction: Prediction
     table: pd.DataFrame
@@ -105,7 +106,7 @@ def conditional(
     at: Mapping[str, Any],
     new_levels: NewLevels,
     do: Mapping[str, Any] | None,
-) -> Conditional:
+) -> ConditionalDraws:
     """Predict every combination of the varied columns' values, with the others `at` or typical."""
     if not isinstance(at, Mapping):
         raise ModelError(f'at is {at!r}.\nGive predictors and values, as in at={{"age": 30}}.')
@@ -120,12 +121,12 @@ def conditional(
     most = None if grid.data else max(_MOST_VALUES // len(fitted.table), 200)
     found = fitted.draws.predict(grid.data or None, new_levels=new_levels, do=do, draws=most)
     table, count = found.predictors(fitted.name), found.chains * found.draws
-    trials = _trials(found.predictor.bound, fitted.name)[table.index] if fitted.is_share else 1
+    trials = _trials(found.model.bound, fitted.name)[table.index] if fitted.is_share else 1
     expected, predicted = (
         values.reshape(count, -1)[:, table.index] / trials
         for values in (found.expected(fitted.name), found[fitted.name])
     )
-    return Conditional(found, table, expected, predicted, grid.held)
+    return ConditionalDraws(found, table, expected, predicted, grid.held)
 
 
 class _PredictorGrid:
@@ -238,12 +239,12 @@ def _trials(bound: BoundModel, name: str) -> Array:
     return trials
 
 
-def category_chances(found: Conditional, name: str, categories: Sequence[int]) -> Array:
+def category_chances(found: ConditionalDraws, name: str, categories: Sequence[int]) -> Array:
     """Draws of each category's probability, as (category, draws, rows)."""
-    predictor = found.prediction.predictor
-    size = predictor.bound.variables[name].size
+    model = found.prediction.model
+    size = model.bound.variables[name].size
     chances = np.full((len(categories), len(found.expected), size), np.nan)
-    for part, block, law in predictor.distributions(name):
+    for part, block, law in model.distributions(name):
         for chance, category in zip(chances, categories, strict=True):
             with np.errstate(all="ignore"):
                 chance[part, block.cells] = np.exp(

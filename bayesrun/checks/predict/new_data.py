@@ -18,11 +18,16 @@ NEW_ROW, NEW_LEVEL = -1, -2
 
 
 class NewData:
-    """`values` has the `fresh` entries that the new data give, and the fitted ones for the rest.
+    """New data, matched to the rows and groups of a fit.
 
-    New data replace the rows along the `renewed` plates, and may add groups. `growth` is the change
-    in each plate's length. A series whose new data begin as the fitted data do is `continued`. The
-    new rows of a correlated field are `stacked` under the fitted ones, to be drawn given those.
+    Attributes:
+        values: The entries of the new data, and the fitted ones for the rest.
+        fresh: The names that the new data give.
+        growth: How much longer each plate is than in the fit.
+        renewed: The plates whose rows the new data replace.
+        continued: Of those, the series whose new data begin as the fitted data do.
+        stacked: Of those, the correlated fields. Their new rows go under the fitted ones, to be
+            drawn given them.
     """
 
     def __init__(self, plates: Plates, data: Any, like: Dataset) -> None:
@@ -53,6 +58,7 @@ class NewData:
         return next((item.column for item in inputs if item.name == name), name)
 
     def differs(self, name: str) -> bool:
+        """Whether a variable's new values are other than the fitted ones."""
         new, old = self.values[name].ravel(), self.fitted[name].value
         return not np.array_equal(new, old, equal_nan=True)
 
@@ -67,7 +73,7 @@ class NewData:
         return tuple(max(extent + self.growth.get(plate, 0), 0) for plate, extent in extents)
 
     def axes(self, name: str) -> tuple[Axis, ...]:
-        """New rows have only the labels that the new data give them."""
+        """A variable's axes in the new data. New rows have only the labels given with them."""
         return tuple(
             replace(axis, labels=self._new_labels(plate)) if plate in self.renewed else axis
             for plate, axis in self._along(name, self.dataset)
@@ -96,7 +102,7 @@ class NewData:
         return np.where(new_row, NEW_ROW, cells)
 
     def carried(self, name: str, in_step: Collection[Plate] = ()) -> Array:
-        """The fitted data in the cells that the new data share with the fit, or else NaN."""
+        """A variable's fitted data in its new shape, with NaN in the cells that are new."""
         sources = self.sources(name, self.shape(name), in_step)
         given = self.problem.bound.data[name].ravel()
         return np.where(sources >= 0, given[np.maximum(sources, 0)], np.nan)
@@ -160,7 +166,7 @@ class NewData:
                 )
 
     def _follow_with_sizes(self) -> None:
-        """A size that only the model ties to the new arrays, as `mu <- X %*% b` ties N to X."""
+        """Update a size that only the model ties to an array, as `X %*% b` ties N to X."""
         for plate, more in self.growth.items():
             for name in (self.plates.sizes.get(plate, set()) & self.values.keys()) - self.fresh:
                 if not self.plates.of(name) and self.values[name] == self.plates.length(plate):

@@ -1,4 +1,4 @@
-"""The unknowns of a prediction: fitted cells keep their draws; new ones are drawn given them."""
+"""New elements of a model's unknowns: drawn given the fitted ones, or put at their mean."""
 
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace

@@ -20,10 +20,15 @@ FIELD_LAWS = ("dmnorm", "dmnorm.vcov", "dmt")
 
 
 class Plates:
-    """Two axes share a plate if one counter runs along both, or they are sliced side by side.
+    """Which axes of a model's variables run over the same things.
 
-    `groups` are the plates that a column of ids points into, and `ids` those columns. `rows` are
-    the other plates of the outcomes. `sizes` has the names in the ranges that run along each.
+    Two axes share a plate if one counter runs along both, or if they are sliced side by side.
+
+    Attributes:
+        ids: For each column of ids, such as `site` in `a[site[i]]`, the plates that it points into.
+        groups: Those plates.
+        rows: The other plates of the outcomes.
+        sizes: For each plate, the names in the ranges that run along it.
     """
 
     def __init__(self, problem: Problem, outcomes: Collection[str]) -> None:
@@ -56,10 +61,11 @@ class Plates:
         return [self._root((name, axis)) for axis in range(rank)]
 
     def is_along(self, name: str, plates: Collection[Plate]) -> bool:
+        """Whether any of a variable's axes is on one of the plates."""
         return any(plate in plates for plate in self.of(name))
 
     def length(self, plate: Plate) -> int:
-        """Of its longest axis, in the fit."""
+        """The length of the plate's longest axis in the fit."""
         axes = (zip(self.of(n), v.shape, strict=True) for n, v in self.variables.items())
         return max((extent for each in axes for own, extent in each if own == plate), default=0)
 
@@ -74,7 +80,7 @@ class Plates:
     def places(
         self, name: str, shape: tuple[int, ...], cells: Array, data: Mapping[str, Array]
     ) -> dict[Plate, Array]:
-        """Where some cells lie, from 0: along their own plates, and those that ids lead on to."""
+        """The index of some cells, from 0, along their plates and the plates of their groups."""
         indices = np.unravel_index(cells, shape) if shape else ()
         places = dict(reversed(list(zip(self.of(name), indices, strict=False))))
         waiting = [other for other in self.ids if other in data]

@@ -9,7 +9,7 @@ from bayesrun.arrays import Array
 from bayesrun.checks.derive import ModelDraws
 from bayesrun.checks.predict.new_data import NewData
 from bayesrun.checks.predict.plates import Plates
-from bayesrun.checks.predict.predictor import NewLevels, Predictor
+from bayesrun.checks.predict.prediction_model import NewLevels, PredictionModel
 from bayesrun.checks.predict.scenario import Scenario
 from bayesrun.compiler.analysis.variables import Role
 from bayesrun.compiler.problem import Problem
@@ -26,42 +26,61 @@ type Feedback = Literal["observed", "predicted"]
 
 
 class Prediction(ModelDraws):
-    """Draws of a model's `outcomes` and derived nodes, with a fit's `[]`, `summary` and plots."""
+    """Draws of a model's `outcomes` and derived nodes, from `fit.predict()`.
+
+    It has a fit's `[]`, `summary`, `tidy`, `derive` and plots, as well as `frame` and `expected`.
+
+    Example:
+        new = fit.predict({"weight": [40, 60]})
+        new.frame("height"), new["height"].mean(axis=(0, 1))
+    """
 
     arviz_group = "posterior_predictive"
 
-    def __init__(self, predictor: Predictor) -> None:
-        self.predictor, self.seed, bound = predictor, predictor.seed, predictor.bound
-        self.outcomes = predictor.outcomes
-        layouts = predictor.layouts()
+    def __init__(self, model: PredictionModel) -> None:
+        self.model, self.seed, bound = model, model.seed, model.bound
+        self.outcomes = model.outcomes
+        layouts = model.layouts()
         others = bound.names_with(Role.DERIVED, Role.FORWARD)
-        hidden = {*predictor.problem.internal} | (bound.variables.keys() - layouts.keys())
+        hidden = {*model.problem.internal} | (bound.variables.keys() - layouts.keys())
         names = list(dict.fromkeys([*self.outcomes, *(n for n in others if n not in hidden)]))
 
         def fetch(name: str) -> Array:
-            return predictor.values(name).reshape(*predictor.size, *layouts[name].shape)
+            return model.values(name).reshape(*model.size, *layouts[name].shape)
 
         variables = {
             name: own
             for name, own in bound.variables.items()
             if name in layouts and name not in self.outcomes and own.shape == layouts[name].shape
         }
-        super().__init__(layouts, names, fetch, *predictor.size, variables)
+        super().__init__(layouts, names, fetch, *model.size, variables)
 
     def expected(self, outcome: str | None = None) -> Array:
-        """Draws of an outcome's mean given the unknowns, as `(chain, draw, *dims)`."""
-        name = self.named(outcome)
-        if name not in self.outcomes:
-            raise ModelError(f"{name} is not an outcome.\nChoose from {listed(self.outcomes)}.")
-        return self.predictor.means(name).reshape(*self.predictor.size, *self.layouts[name].shape)
+        """Draws of an outcome's mean given the unknowns, as `(chain, draw, ...)`.
+
+        Args:
+            outcome: Which outcome, if the model has several.
+
+        Example:
+            fit.predict(new).expected().mean(axis=(0, 1))
+        """
+        name = self.outcome(outcome)
+        return self.model.means(name).reshape(*self.model.size, *self.layouts[name].shape)
 
     def predictors(self, name: str | None = None) -> DataFrame:
-        """A row for each element of a variable, with the labels and the data that go with it."""
+        """A row for each element of a variable, with the labels and the data that go with it.
+
+        Args:
+            name: The variable. By default, the only outcome.
+
+        Example:
+            fit.predict().predictors("mu")
+        """
         from bayesrun.checks.predict.tables import predictor_frame
 
-        predictor = self.predictor
+        model = self.model
         return predictor_frame(
-            predictor.new, self.outcomes, self.layouts, self.named(name), predictor.data
+            model.new, self.outcomes, self.layouts, self._variable(name), model.data
         )
 
     def frame(
@@ -85,18 +104,32 @@ class Prediction(ModelDraws):
         """
         from bayesrun.checks.predict.tables import with_draws, with_summary
 
-        name = self.named(name)
+        name = self._variable(name)
         table, layout = self.predictors(name), self.layouts[name]
         values = self[name].reshape(self.chains, self.draws, -1)[..., table.index.to_numpy()]
         if draws:
             return with_draws(table, values)
         return with_summary(table, values, prob, interval, layout.discrete)
 
-    def named(self, name: str | None) -> str:
-        """The variable that is asked for, which by default is the only outcome."""
+    def outcome(self, name: str | None = None) -> str:
+        """The name, once it is checked to be an outcome's. By default, that of the only outcome."""
+        if not self.outcomes:
+            raise ModelError(
+                "The model has no outcome to draw.\nA zeros or ones trick cannot be drawn."
+            )
+        if name is None and len(self.outcomes) > 1:
+            raise ModelError(
+                f"The model's outcomes are {listed(self.outcomes)}.\n"
+                f'Name one, as in outcome="{self.outcomes[-1]}".'
+            )
+        if name is not None and name not in self.outcomes:
+            raise ModelError(f"{name} is not an outcome.\nChoose from {listed(self.outcomes)}.")
+        return name or self.outcomes[0]
+
+    def _variable(self, name: str | None) -> str:
         if name is None and len(self.outcomes) == 1:
             return self.outcomes[0]
-        if name not in self.layouts:
+        if str(name) not in self.layouts:
             fault = "Say which variable." if name is None else f"There is no variable {name!r}."
             cure = did_you_mean(str(name), self.layouts) or f"Choose from {listed(self.shown, 12)}."
             raise ModelError(f"{fault}\n{cure}")
@@ -105,7 +138,7 @@ class Prediction(ModelDraws):
     @property
     def notes(self) -> list[str]:
         """What was drawn afresh for the new data, and what could not be predicted."""
-        return list(self.predictor.notes)
+        return list(self.model.notes)
 
 
 def predict(
@@ -129,4 +162,4 @@ def predict(
     dropped = {n for n in problem.bound.names_with(Role.OBSERVED) if n not in (*outcomes, *read)}
     new = NewData(Plates(problem, {*outcomes, *dropped}), data, problem.dataset)
     scenario = Scenario(new, outcomes, do, run_forward=feedback == "predicted", dropped=dropped)
-    return Prediction(Predictor(scenario, outcomes, draws, seed, new_levels, most))
+    return Prediction(PredictionModel(scenario, outcomes, draws, seed, new_levels, most))

@@ -26,10 +26,13 @@ _MEASURES = ("length", "dim")
 
 
 class Scenario:
-    """`spec`, which has no data block, and `values` are the model and the data of a prediction.
+    """The model and data of a prediction: `spec`, which has no data block, and `values`.
 
-    `fixed` are the values that `do` sets, and `intervened` what depends on them. The `given`
-    variables come from the new data. The data of `redrawn` outcomes do not hold in this scenario.
+    Attributes:
+        fixed: The values that `do` sets.
+        intervened: The variables that depend on those.
+        given: The variables that come from the new data.
+        redrawn: The outcomes whose fitted data no longer hold.
     """
 
     def __init__(
@@ -70,7 +73,7 @@ class Scenario:
         self.redrawn -= self.fixed.keys()
 
     def values_without(self, names: Collection[str]) -> dict[str, Array]:
-        """The data without some outcomes, but for cells with no distribution, such as a start."""
+        """The data without these outcomes, but for cells with no distribution, as `y[1]` has."""
         values, fitted = dict(self.values), self.new.fitted
         starting = [n for n in values.keys() & names if fitted[n].has(Role.CONSTANT).any()]
         ranges = (loop.over for each in self.spec.statements for loop in each.loops)
@@ -86,7 +89,7 @@ class Scenario:
         return values
 
     def check_rows_are_read(self, bound: BoundModel) -> None:
-        """A size or an offset that was left as fitted must not cut the new rows short."""
+        """Refuse new rows that the model would not reach, as a size was left as fitted."""
         for name in sorted(self.new.fresh & bound.variables.keys()):
             old, new = self.new.fitted[name], bound.variables[name]
             if self.plates.is_along(name, self.new.renewed) and new.used.any():
@@ -117,7 +120,7 @@ class Scenario:
         return HeldStatistics(plates, rows, groups, observed, recomputed)
 
     def _carry_over(self) -> tuple[set[str], set[str]]:
-        """Fit the fitted arrays to the new rows and groups. Gives those, and those with gaps."""
+        """Resize the fitted arrays that were not given anew. It names them, and those with gaps."""
         new, plates, values = self.new, self.plates, self.values
         resized = new.renewed | {plate for plate, more in new.growth.items() if more > 0}
         stale = {name for name in values.keys() - new.fresh if plates.is_along(name, resized)}
@@ -161,7 +164,7 @@ class Scenario:
     def _run_data_block(
         self, block: Sequence[Definition], stale: set[str], lacking: set[str]
     ) -> set[str]:
-        """Make again what the changes bear on, and name it. The rest keeps its fitted value."""
+        """Compute again the part of the data block that the changes bear on, and name it."""
         made = {statement.target.name for statement in block}
         again = NameGraph(block).downstream({*self.new.fresh, *self.fixed, *stale}) & made
         again -= reachable(lacking, _readers(block))
@@ -173,7 +176,7 @@ class Scenario:
         return again
 
     def _shaped(self, statement: Definition) -> Definition:
-        """An array that is defined whole keeps its axes, even for a single new row."""
+        """The statement with explicit ranges, if a single new row would lose it an axis."""
         name = statement.target.name
         if statement.target.indices or not self.plates.is_along(name, self.new.renewed):
             return statement
@@ -232,7 +235,7 @@ def _readers(statements: Collection[Definition]) -> dict[str, list[str]]:
 
 
 def with_further_data(first: Problem, latest: Problem, data: Any) -> Problem:
-    """The problem of further observations, whose parameters mean what they do in `first`."""
+    """The problem for more observations, with statistics such as `mean(x)` as in `first`."""
     outcomes = latest.observations.outcomes
     rest = {name: own for name, own in latest.dataset.values.items() if name not in outcomes}
     new = NewData(Plates(first, outcomes), data, replace(latest.dataset, values=rest))

@@ -43,10 +43,11 @@ type _Live = Mapping[Plate, int]  # plates that are sliced for the target, with 
 
 
 class HeldStatistics:
-    """`spec` reads `tables` as data. Its variables in `unknown` take the draws of those named.
+    """Rewrites a fitted model as `spec`, in which statistics of the fitted data are held.
 
-    `rows` are the plates that the new data replace, and `groups` those that they may add to.
-    The `recomputed` variables are never copied.
+    `rows` are the plates that the new data replace, and `groups` those that they may add to. The
+    copies of fitted data that `spec` reads are in `tables`. `unknown` maps each copy of an unknown
+    to the variable whose draws it takes. The `recomputed` variables are never copied.
     """
 
     def __init__(
@@ -103,7 +104,7 @@ class HeldStatistics:
         return name in self.variables and bool(self.variables[name].known.any())
 
     def _summarises_predictions(self, statement: Definition) -> bool:
-        """As `sum(mu) / N` does, if no outcome rests on it. It is then about the new rows."""
+        """Whether it sums up rows, as `sum(mu) / N` does, with no outcome resting on it."""
         name = statement.target.name
         if name in self.feeding or self.plates.is_along(name, self.rows):
             return False
@@ -111,7 +112,7 @@ class HeldStatistics:
         return any(self.plates.is_along(own, self.rows) and not self._is_data(own) for own in read)
 
     def _is_reference_level(self, statement: Definition) -> bool:
-        """As in `u[J] <- 0`: a group picked by a size, which must stay when groups are added."""
+        """Whether it defines a group that a size picks, as `u[J] <- 0` does."""
         return any(
             plate in self.groups
             and not isinstance(index, Span)
@@ -152,7 +153,7 @@ class HeldStatistics:
             yield replace(self._held(), loops=_with(loops, over_groups, added))
 
     def _loop_to_split(self) -> int | None:
-        """A loop over groups, if new ones cannot be defined as the fitted ones are."""
+        """Which loop over groups, if any, must define new groups apart from fitted ones."""
         statement = self._current
         for at, loop in enumerate(statement.loops):
             if self._counters[loop.counter] not in self.groups or not isinstance(loop.over, Span):
@@ -277,7 +278,7 @@ class HeldStatistics:
         return over if plate in self.rows else self._hold(over, {})
 
     def _extent(self, plate: Plate, size: Expr) -> Expr:
-        """Groups are never lost, even if the new data do not mention them."""
+        """A plate's size. For groups it is at least the fitted one, so that none is lost."""
         if plate not in self.groups:
             return size
         fitted = Number(float(self._outside_loops().whole_number(size)[0]))
@@ -299,7 +300,7 @@ class HeldStatistics:
         return Ref(name, copied.indices)
 
     def _folded(self, old: Expr, new: Expr) -> Expr:
-        """A single number, if nothing new is left in it."""
+        """The fitted number in place of `new`, if that reads only fitted copies."""
         is_fitted = all(name.endswith(FITTED) for name in names_in(new))
         return (is_fitted and self._number(old)) or new
 
@@ -330,7 +331,7 @@ class HeldStatistics:
         return scope.take(np.arange(min(1, len(scope))))
 
     def _shape(self, expr: Expr) -> tuple[int, ...]:
-        """In the first pass through the fitted statement's loops."""
+        """An expression's shape in the first row of the fitted statement."""
         scope = self._scope()
         if not len(scope):
             return ()

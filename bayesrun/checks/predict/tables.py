@@ -66,7 +66,7 @@ def predictor_frame(
 def with_summary(
     table: pd.DataFrame, values: Array, prob: float, interval: str, discrete: bool
 ) -> pd.DataFrame:
-    """`values` are (chain, draw, row of the table)."""
+    """The table with `mean, median, lower, upper` of `values`, which are (chain, draw, row)."""
     rows = np.ascontiguousarray(values.reshape(-1, len(table)).T)
     lower, upper = credible_interval(rows, prob, interval, discrete=discrete)
     table = table.reset_index(drop=True)
@@ -74,6 +74,7 @@ def with_summary(
 
 
 def with_draws(table: pd.DataFrame, values: Array) -> pd.DataFrame:
+    """The table with each row repeated for every draw, beside `Chain, Iteration, value`."""
     chains, draws, rows = values.shape
     return (
         table.take(np.repeat(np.arange(rows), chains * draws))

@@ -22,7 +22,10 @@ _ENOUGH_HITS, _LEAST_HITS, _MOST_BATCHES = 40_000, 100, 50  # to measure how oft
 
 
 class Ancestral:
-    """Draws of the free cells that `readers` rest on. Exchangeable ordered ones come sorted."""
+    """Ancestral sampling of the free cells that the `readers` depend on.
+
+    An ordered vector whose elements share one distribution is sorted, which needs no rejection.
+    """
 
     def __init__(self, bound: BoundModel, readers: Sequence[Block]) -> None:
         self.bound = bound
@@ -36,6 +39,7 @@ class Ancestral:
         self.most_at_once = max(1, CHUNK_CELLS // max(1, cells))
 
     def draw(self, draws: int, rng: np.random.Generator) -> State:
+        """A state with this many draws from the prior, without regard to constraints."""
         state = State(self.bound.variables, draws)
         with np.errstate(all="ignore"):
             for step in self.steps:
@@ -51,7 +55,7 @@ def _length(block: Block) -> int:
 
 
 def _is_exchangeable(block: Block) -> bool:
-    """Sorting equals conditioning on the order only if every element has one continuous law."""
+    """Whether all elements have one continuous law, so that sorting conditions on their order."""
     whole = len(block) == block.scope.variables[block.name].size
     if not whole or not block.law or block.law.distribution.discrete:
         return False

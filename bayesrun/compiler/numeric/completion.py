@@ -27,12 +27,15 @@ from bayesrun.language.spec.name_graph import reachable
 type Values = Callable[[str], Array]  # a variable's name to its draws, as (draws, cells)
 
 MAX_RESULT_VALUES = 250_000_000  # 2 GB
-_CHUNK_CELLS = 8_000_000
+_CHUNK_CELLS = 8_000_000  # each chunk has its own random stream, so saved fits depend on this
 _MOST_DENSE = 5_000_000  # values, in the draws of a variable whose cells are mostly known
 
 
 class Stream(IntEnum):
-    """What follows a seed, to give each use its own random numbers. Saved fits replay these."""
+    """The number that follows a seed, to give each use its own random numbers.
+
+    Saved fits replay these, so no value may change.
+    """
 
     STARTS = 1
     RESTORING = 2  # the parameters that rewrites took from the engine
@@ -51,6 +54,7 @@ class Stream(IntEnum):
 
 
 def check_result_size(name: str, draws: int, cells: int) -> None:
+    """Refuse draws of a variable that would take over 2 GB."""
     if draws * cells > MAX_RESULT_VALUES:
         raise ModelError(
             f"{draws:,} draws of {name} ({cells:,} elements) would take "
@@ -106,10 +110,11 @@ def _is_sparse(draws: int, mask: Array) -> bool:
 
 
 class Completion:
-    """Computes derived cells and draws forward ones when a variable is asked for.
+    """Gives any variable's draws, as (draws, cells), from those of the `free` cells.
 
-    Each step of each chunk has a random stream of its own, so answers do not depend on what was
-    asked before, and variables asked for separately still belong to one joint draw.
+    It computes derived cells and draws forward ones when they are asked for. Each step of each
+    chunk has a random stream of its own, so answers do not depend on what was asked before, and
+    variables asked for separately still belong to one joint draw.
     """
 
     def __init__(self, bound: BoundModel, free: Values, draws: int, seed: tuple[int, ...]) -> None:

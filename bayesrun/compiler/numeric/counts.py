@@ -27,7 +27,7 @@ _MEANS = ("dpois", "dnorm", "dt", "dlnorm")  # data should not be far above thei
 
 
 class LatentCounts:
-    """`steps` set the model's unknowns, parents first."""
+    """Raises a model's latent counts. `steps` gives its unknowns' blocks, parents first."""
 
     def __init__(self, bound: BoundModel, steps: Callable[[], Sequence[Block]]) -> None:
         self.bound, self._steps = bound, steps
@@ -64,7 +64,7 @@ class LatentCounts:
 
 
 class _Sweep:
-    """A need for a computed cell is written into the state, and passed on when its turn comes."""
+    """One pass back from the data. A derived cell holds the least value that is needed of it."""
 
     def __init__(
         self,
@@ -76,7 +76,7 @@ class _Sweep:
         self.state, self.raisable, self.counts, self.rng = state, raisable, counts, rng
 
     def visit(self, block: Block, slack: Array | None) -> None:
-        """With `slack`, data ask for counts of their own size, and not just for possible ones."""
+        """Raise the block's parents. With `slack`, aim for the size of the data."""
         if block.law and block.role == Role.FREE and block.name in self.counts:
             self._keep_below_fixed_limit(block)
         if not block.name or not any(name in self.raisable for name, _ in block.reads):
@@ -103,7 +103,7 @@ class _Sweep:
             values[:, block.cells] = np.fmin(values[:, block.cells], limit)
 
     def _can_rise(self, term: Term) -> Array:
-        """For each row, or for all at once."""
+        """Whether the term reads a count that may be raised: by row, or once for all rows."""
         found = np.zeros(1, bool)
         for name, cells in term.reads():
             if name in self.raisable:

@@ -26,11 +26,13 @@ def start_state(bound: BoundModel, values: Mapping[str, Array], draws: int) -> S
 
 
 def compute(block: Block, state: State) -> None:
+    """Set a deterministic block's cells in the state."""
     assert block.value
     state.assign(block.name, block.cells, block.value.evaluate(state))
 
 
 def draw(block: Block, state: State, rng: np.random.Generator) -> Array:
+    """Draws of a stochastic block's cells, given its parents in the state."""
     assert block.law
     return block.law.evaluate(state).draw(rng, (state.draws, len(block)))
 
@@ -60,20 +62,21 @@ def chunks(bound: BoundModel, draws: int, cells: int = CHUNK_CELLS) -> list[slic
 
 
 def derive_needed(bound: BoundModel, state: State) -> State:
+    """Compute every derived cell that the density reads, and return the state."""
     for block in bound.needed_derived:
         compute(block, state)
     return state
 
 
 def needed_states(bound: BoundModel, values: Mapping[str, Array]) -> Iterator[State]:
-    """Chunk by chunk, the free values with all that the density needs computed from them."""
+    """The states of `states`, for as many draws as `values` have."""
     return (state for _, state in states(bound, values, len(next(iter(values.values()), [0]))))
 
 
 def states(
     bound: BoundModel, values: Mapping[str, Array], count: int
 ) -> Iterator[tuple[slice, State]]:
-    """Each of those with its place among the `count` draws."""
+    """Chunks of `count` draws: the place of each, and its state with all that the density reads."""
     cells = max(CHUNK_CELLS, CELLS_PER_STEP * len(bound.needed_derived))
     for part in chunks(bound, count, cells):
         chunk = {name: given[part] for name, given in values.items()}
@@ -81,6 +84,7 @@ def states(
 
 
 def total_log_density(blocks: Sequence[Block], state: State) -> Array:
+    """The blocks' log density at each draw. Where it is undefined, it is -inf."""
     total = sum((row_log_density(block, state).sum(1) for block in blocks), np.zeros(state.draws))
     return np.where(np.isnan(total), -np.inf, total)
 

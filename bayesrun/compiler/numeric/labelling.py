@@ -21,13 +21,16 @@ _LABEL_KEYS = 8  # random sums over the members of each component
 
 @dataclass(frozen=True, eq=False)
 class Labelling:
-    """What follows the `count` components when they swap.
+    """A symmetry of `count` components, by what must swap with them.
 
-    `axes` are those of each array that run over the components, and a family has a variable for
-    each. Between two, a swap also takes each `mirrored` variable from its total, w to 1 - w or s to
-    -s: all its cells, or those in `only`. The values of each variable in `labels` name components,
-    counting from the number given. The order is that of the column `key` of `keys`. If `alike`, no
-    swap changes the density.
+    Attributes:
+        axes: For each array, its axes that run over the components.
+        families: Sets of variables with one for each component, such as `mu1, mu2`.
+        mirrored: Variables that a swap of two takes from a total: w to 1 - w, or s to -s.
+        only: For a mirrored variable, the cells that change, if not all do.
+        labels: Variables whose values name components, with the value that names the first.
+        key: The column of `keys` by which components are put in order.
+        alike: Whether no swap changes the density.
     """
 
     model: BoundModel
@@ -42,6 +45,7 @@ class Labelling:
 
     @property
     def names(self) -> list[str]:
+        """Every variable that a swap changes."""
         in_families = (name for family in self.families for name in family)
         return [*self.axes, *in_families, *self.mirrored, *self.labels]
 
@@ -51,7 +55,7 @@ class Labelling:
         return any(np.any(self.only.get(n, True) & other.only.get(n, True)) for n in shared)
 
     def relabelled(self, values: Mapping[str, Array], order: Array) -> dict[str, Array]:
-        """`order` is (draws or 1, components)."""
+        """The values with their components in `order`, which is (draws or 1, components)."""
         result = dict(values)
         for name, axes in self.axes.items():
             own = self._shaped(values, name)
@@ -94,6 +98,7 @@ class Labelling:
         return np.argsort(self.keys(values)[..., self.key], axis=1)
 
     def folded(self, values: Mapping[str, Array]) -> dict[str, Array]:
+        """Each draw with its components in the agreed order."""
         return self.relabelled(values, self.order(values))
 
     def shuffled(self, values: Mapping[str, Array], rng: np.random.Generator) -> dict[str, Array]:

@@ -24,7 +24,10 @@ _WIDEST = 1e9  # times the first guess at an axis, or the point's own size
 
 @dataclass(frozen=True)
 class Peak:
-    """The covariance is `axes @ axes.T`. With `trouble`, `direction` is where it lies."""
+    """Where a climb ended. The covariance there is `axes @ axes.T`.
+
+    If it is no true peak, `trouble` says why, and `direction` along which line.
+    """
 
     point: Array
     height: float
@@ -38,7 +41,7 @@ class Peak:
         return float(self.height + np.linalg.slogdet(self.axes)[1])
 
     def distance(self, points: Array) -> Array:
-        """In standard deviations."""
+        """How far each point is from the peak, in standard deviations."""
         return np.linalg.norm(np.linalg.solve(self.axes, (points - self.point).T), axis=0)
 
 
@@ -143,7 +146,7 @@ def distinct(peaks: list[Peak]) -> list[Peak]:
 
 
 def _steps(heights: Array) -> Array:
-    """In standard deviations: small, but with a drop in height well above rounding error."""
+    """The step for finite differences, in standard deviations: small, but well above rounding."""
     size = np.abs(heights)
     return np.maximum(np.clip(3e-3 * size**0.25, 5e-3, 0.5), 1e-6 * np.sqrt(size))
 

@@ -8,17 +8,19 @@ hints: a wrong one costs time, never accuracy.
 """
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
+from bayesrun.arrays import Array
 from bayesrun.compiler.analysis.blocks import Block
 from bayesrun.compiler.analysis.bound import BoundModel
 from bayesrun.compiler.analysis.laws import parameters_of
 from bayesrun.compiler.analysis.order import components
 from bayesrun.compiler.analysis.terms import Apply, Fixed, Read, Term
 from bayesrun.compiler.analysis.variables import Role
+from bayesrun.compiler.numeric.support import unconstrain
 from bayesrun.language.catalog import FUNCTIONS
 
 
@@ -209,3 +211,30 @@ def _is_pure_number(block: Block) -> bool:
 
 def _largest(term: Fixed) -> float:
     return float(np.abs(term.value).max(initial=0, where=np.isfinite(term.value)))
+
+
+def window(lower: Array, upper: Array, scale: Scale | None) -> tuple[Array, Array]:
+    """The centre and the spread, on the unconstrained scale, of values that suit the data."""
+    if scale is None:
+        return np.zeros(()), np.ones(())
+    middle = np.array(scale.centre)
+    inside = (middle - scale.spread > lower) & (middle + scale.spread < upper)
+    ends = [unconstrain(middle + side * scale.spread, lower, upper) for side in (-1, 1)]
+    # Values that reach past a bound are sizes, measured from it.
+    from_lower = np.isfinite(lower) & (middle - lower <= upper - middle)
+    reach = np.hypot(np.where(from_lower, middle - lower, upper - middle).clip(0), scale.spread)
+    reach = np.minimum(reach, (upper - lower) / 2)
+    edge = unconstrain(np.where(from_lower, lower + reach, upper - reach), lower, upper)
+    centre = np.where(inside, (ends[0] + ends[1]) / 2, edge)
+    spread = np.where(inside, np.abs(ends[1] - ends[0]) / 2, 1)
+    usable = np.isfinite(centre) & (spread > 0)
+    return np.where(usable, centre, 0), np.where(usable, spread, 1)
+
+
+def windows(names: Sequence[str], lower: Array, upper: Array, scales: Mapping[str, Scale]) -> Array:
+    """`window` for columns of many variables, as two rows: their centres and their spreads."""
+    found, variables = np.empty((2, len(names))), np.array(names)
+    for name in set(names):
+        own = variables == name
+        found[0, own], found[1, own] = window(lower[own], upper[own], scales.get(name))
+    return found

@@ -19,9 +19,8 @@ from bayesrun.compiler.analysis.variables import Role
 from bayesrun.compiler.numeric.ancestral import Ancestral
 from bayesrun.compiler.numeric.evaluate import row_log_density
 from bayesrun.compiler.numeric.mode import Peak, climb, distinct
-from bayesrun.compiler.numeric.scales import Scale
+from bayesrun.compiler.numeric.scales import Scale, window, windows
 from bayesrun.compiler.numeric.space import ParameterSpace
-from bayesrun.compiler.numeric.start import window
 from bayesrun.compiler.numeric.support import Support, log_jacobian
 
 type Scales = dict[str, Scale]
@@ -63,27 +62,23 @@ class Missed:
     walled: bool
 
 
-def scatter(
+def _scattered(
     space: ParameterSpace, scales: Scales, count: int, rng: np.random.Generator
 ) -> tuple[Array, Array]:
     """Points drawn from the prior, or NaN if it is improper, and points on the data's scale."""
     bound = space.bound
     prior = space.points(Ancestral(bound, bound.blocks_with(Role.FREE)).draw(count, rng))[0]
-    windows = [
-        np.broadcast_arrays(
-            *window(*each.fixed_ends, scales.get(each.block.name)), each.fixed_ends[0]
-        )
-        for each in space.supports
-    ]
-    centre, spread, _ = np.concatenate(windows, axis=1)
+    lower, upper = np.concatenate([each.fixed_ends for each in space.supports], axis=1)
+    centre, spread = windows([name for name, _ in space.cells], lower, upper, scales)
     near = centre + spread * rng.uniform(-2.5, 2.5, (count, space.size))
     return np.where(np.abs(prior) < 1e100, prior, np.nan), near
 
 
 class Search:
-    """Looks beyond `clouds`, of which the first is the heaviest, in about `work` operations.
+    """A search for modes besides the `clouds` of draws, of which the first is the heaviest.
 
-    On a large model it evaluates the density a fixed number of times, far fewer than a sampler.
+    It takes about `work` operations. On a large model it evaluates the density a fixed number of
+    times, far fewer than a sampler does.
     """
 
     def __init__(
@@ -137,12 +132,14 @@ class Search:
         return distinct([peak for peak in ends if not self._is_covered(peak.point[None])[0]])
 
     def _starts(self) -> Array:
-        """The best bumps along each coordinate, and points where each variable goes its own way."""
+        """Starts for climbs: bumps along each coordinate, and mixtures of scattered values."""
         size, here, rng = len(self.columns), self.base[self.columns], self.rng
         scan = int(np.clip(self._points_left / 5 / size, 8, 4 * _SCAN))
         climbs = int(np.clip(self._points_left / (250 + 60 * size), 2, _MOST_CLIMBS))
         count = max(2, min(max(scan, 2 * climbs), 1_000_000 // self.space.size))
-        prior, near = (own[:, self.columns] for own in scatter(self.space, self.scales, count, rng))
+        prior, near = (
+            own[:, self.columns] for own in _scattered(self.space, self.scales, count, rng)
+        )
         prior = np.where(np.isnan(prior), near, prior)
         reach = np.maximum(self._clouds[0].points.std(0), 1e-150)
         far = here + reach * rng.choice([-1, 1], near.shape) * 2 ** rng.uniform(1.5, 6, near.shape)
@@ -194,7 +191,7 @@ class Search:
 
     @cached_property
     def _cell_by_cell(self) -> list[Missed]:
-        """The cells of a large variable are searched all at once, if each has rows of its own."""
+        """A mode of large variables, whose cells are scanned at once if each has its own rows."""
         shift, start, gains = np.zeros(self.space.size), 0, np.full(self.space.size, -np.inf)
         for support in self.space.supports:
             own = slice(start, start := start + support.size)
@@ -254,7 +251,7 @@ class Search:
         return self._draws[:: max(1, len(self._draws) // _MOVED_DRAWS)]
 
     def _weighed(self, peak: Peak, source: Peak) -> Missed:
-        """Move draws by the linear map that takes one normal distribution to the other."""
+        """A peak's mass, by moving draws from `source` onto it with a linear map."""
         before = self._some_draws
         if self.space.held:  # the draws belong to other values of what is held
             noise = self.rng.normal(size=(len(before), len(self.columns)))

@@ -29,7 +29,7 @@ from bayesrun.compiler.numeric.evaluate import (
     start_state,
 )
 from bayesrun.compiler.numeric.repair import Repair
-from bayesrun.compiler.numeric.scales import UNIT, Scale, argument_scales, data_scales
+from bayesrun.compiler.numeric.scales import UNIT, Scale, argument_scales, data_scales, window
 from bayesrun.compiler.numeric.support import constrain, unconstrain
 
 type Start = dict[str, Array]  # flat cells per variable, NaN where a cell is not free
@@ -75,16 +75,17 @@ def starting_values(
         counts = LatentCounts(bound, lambda: [step[0] for step in steps.exact if step])
         rngs = (np.random.default_rng([*seed, chain]) for chain in range(len(given)))
         return [
-            _Search(bound, steps, scales, counts, chosen, rng).run(redraw)
+            _StartSearch(bound, steps, scales, counts, chosen, rng).run(redraw)
             for chosen, rng in zip(given, rngs, strict=True)
         ]
 
 
 class _Steps:
-    """`exact` sets the unknowns parents first. `quick` cuts a long recursion short.
+    """The order in which to set the unknowns.
 
-    There, all the rows take the value of the first, and are then set at once given that. A step is
-    a block to propose values for, with the block that takes them. None computes all derived cells.
+    `exact` goes parents first. `quick` cuts a long recursion short: all its rows take the value of
+    the first, and are then set at once given that. A step is a block to propose values for, with
+    the block that takes them, or None to compute all derived cells.
     """
 
     def __init__(self, bound: BoundModel) -> None:
@@ -111,7 +112,7 @@ class _Steps:
         return steps
 
 
-class _Search:
+class _StartSearch:
     def __init__(
         self,
         bound: BoundModel,
@@ -146,7 +147,7 @@ class _Search:
         raise repair.failure()
 
     def _redrawn(self, start: Start, redraw: Redraw) -> Start | None:
-        """A local search seldom mends the history of a state that cannot be returned to."""
+        """The start with its discrete values drawn exactly, which local repairs seldom manage."""
         if not (found := redraw(start, int(self.rng.integers(2**31)))):
             return None
         for name, chosen in self.chosen.items():
@@ -238,24 +239,6 @@ class _Search:
         usable = (law.quantile(0.1) > lower) & (typical < upper)
         cases = [informed & usable, informed & np.isfinite(most)]
         return np.select(cases, [typical, from_top], in_window)
-
-
-def window(lower: Array, upper: Array, scale: Scale | None) -> tuple[Array, Array]:
-    """The centre and the spread, on the unconstrained scale, of values that suit the data."""
-    if scale is None:
-        return np.zeros(()), np.ones(())
-    middle = np.array(scale.centre)
-    inside = (middle - scale.spread > lower) & (middle + scale.spread < upper)
-    ends = [unconstrain(middle + side * scale.spread, lower, upper) for side in (-1, 1)]
-    # Values that reach past a bound are sizes, measured from it.
-    from_lower = np.isfinite(lower) & (middle - lower <= upper - middle)
-    reach = np.hypot(np.where(from_lower, middle - lower, upper - middle).clip(0), scale.spread)
-    reach = np.minimum(reach, (upper - lower) / 2)
-    edge = unconstrain(np.where(from_lower, lower + reach, upper - reach), lower, upper)
-    centre = np.where(inside, (ends[0] + ends[1]) / 2, edge)
-    spread = np.where(inside, np.abs(ends[1] - ends[0]) / 2, 1)
-    usable = np.isfinite(centre) & (spread > 0)
-    return np.where(usable, centre, 0), np.where(usable, spread, 1)
 
 
 def _extremity(block: Block, state: State) -> Array:

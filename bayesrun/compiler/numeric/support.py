@@ -80,9 +80,11 @@ class Support:
         return law.distribution.window(*law.args) if law.distribution.window else law.support
 
     def ends(self, state: State) -> tuple[Array, Array]:
+        """The least and greatest value of each own cell, given the parents in the state."""
         return self._ends(state) if self.moves else self.fixed_ends
 
     def unconstrain(self, values: Array, state: State) -> Array:
+        """The coordinates of the values."""
         return unconstrain(values.reshape(len(values), -1), *self.ends(state))
 
     def constrain(self, points: Array, state: State) -> tuple[Array, Array]:
@@ -212,5 +214,6 @@ SUPPORTS: dict[str, type[Support]] = {
 
 
 def support_of(block: Block) -> Support:
+    """The support of a stochastic block, by its distribution's space."""
     assert block.law
     return SUPPORTS[block.law.distribution.space](block)

@@ -13,12 +13,12 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from bayesrun.atomic import replacing
+from bayesrun.compiler.targets import Engine
 from bayesrun.errors import ConvergenceWarning, DataError, ModelError
 from bayesrun.fit import PACKAGE, Fit
 from bayesrun.inference.batches import scores
 from bayesrun.inference.batches.datasets import as_text, describe, key_of
-from bayesrun.inference.batches.folder import TABLES, stored_file
-from bayesrun.inference.batches.journal import Journal, JournalLine
+from bayesrun.inference.batches.folder import TABLES, Journal, JournalLine, stored_file
 from bayesrun.inference.storage.fits import load_fit
 from bayesrun.inputs.labels import listed
 from bayesrun.results.cells import UnknownNameError, variable_of
@@ -44,6 +44,8 @@ type TableRows = Iterator[list[Any]]  # the header comes first
 
 
 class JobEntry(NamedTuple):
+    """One job, as the journal's plan lists it."""
+
     key: list[Any]
     model: str
     backend: str
@@ -88,15 +90,30 @@ class Batch(Displayed, Mapping[Any, Fit]):
         self._on_both = len({(e.model, e.backend) for e in self.entries}) > len(self._models)
 
     def results(self) -> Iterator[tuple[JobEntry, JournalLine]]:
+        """Each job with its line of the journal, which holds only a status if it is pending."""
         found = self._journal.results(entry.fingerprint for entry in self.entries)
         return zip(self.entries, (result or _PENDING for result in found), strict=True)
 
     def summary(self) -> DataFrame:
-        """A row per job and parameter: the job's keys, its status, then a fit's summary."""
+        """A row for each job and parameter: the job's key and status, then a fit's summary.
+
+        Elements that have labels get a last column, `label`. If the data sets have different
+        groups, so that `a[1]` would mean different things, elements are named by label, as in
+        `a[north]`.
+
+        Example:
+            batch.summary().query("Parameter == 'theta'")
+        """
         return _frame(self._summary_rows())
 
     def status(self) -> DataFrame:
-        """A row per job. `status` is ok, unconverged, failed or, if it has not run, pending."""
+        """A row for each job, with its diagnostics, seed, and any error or warnings.
+
+        `status` is ok, unconverged, failed or, if the job has not run, pending.
+
+        Example:
+            batch.status().query("status != 'ok'")
+        """
         return _frame(self._status_rows()).astype(dict.fromkeys(_MEASURES, float))
 
     def _summary_rows(self) -> TableRows:
@@ -138,24 +155,32 @@ class Batch(Displayed, Mapping[Any, Fit]):
             ]
 
     def write_tables(self) -> None:
+        """Write `summary.csv` and `status.csv` in the folder, as `fit_many` does when it ends."""
         for name, rows in zip(TABLES, (self._summary_rows(), self._status_rows()), strict=True):
             with replacing(self.folder / name) as file:
                 text = io.TextIOWrapper(file, "utf-8", "backslashreplace", newline="")
                 write_csv(text, rows)
                 text.detach()
 
-    def compare(self, criterion: str = "loo", backend: str | None = None) -> scores.BatchComparison:
+    def compare(
+        self, criterion: scores.CriterionName = "loo", backend: Engine | None = None
+    ) -> scores.BatchComparison:
         """Total each model's criterion over the data sets that every model has a score for.
 
-        Scores that `criteria=` did not ask for are computed now, from the saved fits.
+        Args:
+            criterion: "loo", "waic" or "dic". Scores that are not stored come from the saved fits.
+            backend: The engine whose fits count, in a batch on both. By default, JAGS.
+
+        Example:
+            fit_many({"flat": flat, "fair": fair}, people).compare("loo").table
         """
-        (criterion,) = scores.criteria_named([criterion])
-        backend = backend or (self.entries[0].backend if self._on_both else None)
+        (method,) = scores.criteria_named([criterion])
+        engine = backend or (self.entries[0].backend if self._on_both else None)
         found: dict[Any, dict[str, scores.Score]] = {}
         for entry, result in self.results():
-            if backend in (None, entry.backend):
+            if engine in (None, entry.backend):
                 key = _plain(tuple(entry.key))
-                found.setdefault(key, {})[entry.model] = self._score(result, criterion)
+                found.setdefault(key, {})[entry.model] = self._score(result, method)
         if not found:
             raise ModelError(f"No job ran on {backend!r}.\nLeave backend= out.")
         return scores.compare(found, self.columns)
@@ -167,6 +192,7 @@ class Batch(Displayed, Mapping[Any, Fit]):
         return own | {"unconverged": result["status"] != "ok"}
 
     def fit_of(self, result: JournalLine) -> Fit:
+        """The saved fit for one of the `results`."""
         return load_fit(stored_file(self.folder, result))
 
     def _key(self, entry: JobEntry) -> tuple[Any, ...]:
@@ -175,7 +201,7 @@ class Batch(Displayed, Mapping[Any, Fit]):
 
     @cached_property
     def _by_key(self) -> dict[tuple[str, ...], JobEntry]:
-        """Naming the only model, or the only backend, does no harm."""
+        """The jobs by every form of key, as the only model or backend may be named or not."""
         forms = (self._key, lambda e: e.parts, *([] if self._on_both else [lambda e: e.parts[:-1]]))
         return {as_text(form(entry)): entry for form in forms for entry in self.entries}
 
@@ -211,6 +237,7 @@ class Batch(Displayed, Mapping[Any, Fit]):
         return [*lines, f"The first error: {first_error}"] if first_error else lines
 
     def warn(self) -> Batch:
+        """Issue a `ConvergenceWarning` if any job is not to be trusted, and return the batch."""
         if self.warnings:
             message = "\n".join([self.heading, *self.warnings, "batch.status() has the details."])
             warnings.warn(message, ConvergenceWarning, skip_file_prefixes=PACKAGE, stacklevel=2)
@@ -218,6 +245,7 @@ class Batch(Displayed, Mapping[Any, Fit]):
 
     @property
     def heading(self) -> str:
+        """One line with the seed, and the number of jobs in each state."""
         counts = Counter(result["status"] for _, result in self.results())
         states = ", ".join(f"{count:,} {status}" for status, count in counts.most_common())
         return f"A batch of {counted(len(self), 'job')}, seed {self.seed}: {states}."

@@ -2,20 +2,33 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 
-from bayesrun.errors import ModelError
+from bayesrun.arrays import Array
+from bayesrun.compiler.analysis.variables import Role
+from bayesrun.compiler.numeric.completion import Stream
+from bayesrun.compiler.numeric.evaluate import log_density
+from bayesrun.compiler.problem import Problem
+from bayesrun.errors import DataError, ModelError
+from bayesrun.fit import Fit
 from bayesrun.inference.batches.batch import Batch
-from bayesrun.inference.batches.simulations import LOG_LIKELIHOOD, study
+from bayesrun.inference.batches.folder import Journal
+from bayesrun.inference.batches.run import fit_many
+from bayesrun.inference.mcmc.settings import Settings
+from bayesrun.inference.storage.identity import digest
 from bayesrun.inputs.labels import listed
+from bayesrun.inputs.sources import read_data
 from bayesrun.model import Model
+from bayesrun.options import check_share, check_whole
 from bayesrun.results.cells import Family
 from bayesrun.results.display import Display, Displayed, frame_rows
+from bayesrun.results.summary import credible_interval
 
 if TYPE_CHECKING:
     from plotnine import ggplot
@@ -24,17 +37,35 @@ COVERAGES = (0.5, 0.8, 0.95)
 FALSE_ALARMS = 0.01  # the most often that a right model fails its calibration
 _GROUPS = ["model", "backend", "Parameter"]
 
+LOG_LIKELIHOOD = "log likelihood"
+MOST_SIMULATIONS = 1_000_000
+RANKED_DRAWS = (19, 999)  # the fewest and the most draws that a true value is ranked among
+
 
 @dataclass(frozen=True, repr=False, eq=False)
 class Recovery(Displayed):
-    """`estimates` has a row per simulation, fit and parameter. `table` sums them up."""
+    """The result of `recover`.
+
+    Attributes:
+        batch: The fits.
+        estimates: A row for each simulation, model and parameter, with its `truth`.
+        table: Each parameter's bias, rmse, correlation with the truth, coverage and width.
+    """
 
     batch: Batch
     estimates: pd.DataFrame
     table: pd.DataFrame
 
     def plot(self, family: Family = None, *, page: int = 1) -> ggplot:
-        """Each estimate and its interval, against the truth."""
+        """Each estimate and its interval, against the truth.
+
+        Args:
+            family: Which elements, as in `Fit.summary`.
+            page: Which page, if there are too many for one.
+
+        Example:
+            recover(coin, {"N": 24}).plot()
+        """
         from bayesrun.plots.calibration import recovery_plot
 
         return recovery_plot(self.estimates, family, page)
@@ -45,7 +76,13 @@ class Recovery(Displayed):
 
 @dataclass(frozen=True, repr=False, eq=False)
 class Calibration(Displayed):
-    """`ranks` has a row per simulation, fit and parameter. `table` has coverages and tests."""
+    """The result of `calibrate`.
+
+    Attributes:
+        batch: The fits.
+        ranks: A row for each simulation, model and parameter, with the truth's rank as a share.
+        table: Each parameter's coverages, and the p-value of its ranks' being uniform.
+    """
 
     batch: Batch
     ranks: pd.DataFrame
@@ -64,10 +101,19 @@ class Calibration(Displayed):
 
     @property
     def passed(self) -> bool:
+        """Whether every fit ran, and no parameter's ranks are far from uniform."""
         return not self.warnings
 
     def plot(self, family: Family = None, *, page: int = 1) -> ggplot:
-        """Histograms of the ranks, which are flat if the fits are right."""
+        """Histograms of the ranks, which are flat if the fits are right.
+
+        Args:
+            family: Which elements, as in `Fit.summary`.
+            page: Which page, if there are too many for one.
+
+        Example:
+            calibrate(coin, {"N": 24}).plot()
+        """
         from bayesrun.plots.calibration import rank_plot
 
         return rank_plot(self.ranks, family, page)
@@ -105,7 +151,7 @@ def recover(
     settings = _settings(values)
     if simulations is None:
         simulations = len(settings) if len(settings) > 1 else 100
-    batch, rows = study(model, data, settings, simulations, prob, fitted=fitted, **batch_options)
+    batch, rows = _study(model, data, settings, simulations, prob, fitted=fitted, **batch_options)
     estimates = rows[rows["Parameter"] != LOG_LIKELIHOOD].drop(columns="rank")
     estimates = estimates.reset_index(drop=True)
     estimates["covered"] = estimates["truth"].between(estimates["lower"], estimates["upper"])
@@ -132,7 +178,7 @@ def calibrate(
     Example:
         calibrate(coin, {"N": 24}, simulations=40).passed
     """
-    batch, rows = study(model, data, [None], simulations, 0.95, fitted=fitted, **batch_options)
+    batch, rows = _study(model, data, [None], simulations, 0.95, fitted=fitted, **batch_options)
     ranks = rows[["simulation", *_GROUPS, "status", "rank"]]
     return Calibration(batch, ranks, _tabulate(ranks, _uniformity))
 
@@ -182,3 +228,131 @@ def _uniformity(own: pd.DataFrame) -> dict[str, float]:
         "p_value": min(1.0, 2 * kstwo.sf(np.abs(gaps).max() + 0.5 / count, count)),
         "fits": count,
     }
+
+
+class _Simulations(Mapping[int, Any]):
+    """Data sets that are made when they are asked for, each from a seed of its own."""
+
+    def __init__(
+        self, model: Model, data: Any, values: Sequence[Any], count: int, seed: int
+    ) -> None:
+        self._model, self._data, self._values = model, read_data(data), values
+        self._count, self._seed = count, seed
+        self.truths: dict[int, Mapping[str, Any]] = {}
+
+    def __getitem__(self, number: int) -> Any:
+        made = self._model.simulate(
+            self._data,
+            values=self._values[(number - 1) % len(self._values)],
+            seed=int(digest(self._seed, "simulation", number)[:15], 16),
+        )
+        self.truths[number] = made.truth
+        return made
+
+    def __iter__(self) -> Iterator[int]:
+        return iter(range(1, self._count + 1))
+
+    def __len__(self) -> int:
+        return self._count
+
+
+def _study(
+    model: Model, data: Any, values: Sequence[Any], count: int, prob: float, **options: Any
+) -> tuple[Batch, pd.DataFrame]:
+    """The batch, and a row for each simulation, fit and parameter."""
+    if not isinstance(model, Model):
+        raise ModelError(f"{model!r:.80} is not a model.\nGive an instance, such as Coin().")
+    check_whole("simulations", count, 2, MOST_SIMULATIONS)
+    check_share("prob", prob)
+    out, seed = options.get("out"), options.pop("seed", None)
+    if seed is None and out is not None:
+        seed = (Journal(Path(out).expanduser()).plan or {}).get("seed")
+    seed = Settings.checked(seed=seed).seeded().seed
+    made = _Simulations(model, data, values, count, seed or 0)
+    batch = fit_many(options.pop("fitted", None) or model, made, seed=seed, **options)
+    parts = [
+        {"simulation": entry.key[0], "model": entry.model, "backend": entry.backend}
+        | {"status": result["status"]}
+        | _beside(batch.fit_of(result), made.truths[entry.key[0]], prob)
+        for entry, result in batch.results()
+        if "file" in result
+    ]
+    if not parts:
+        raise DataError("\n".join(["No simulated data set could be fitted.", *batch.warnings]))
+    sizes = [len(part["Parameter"]) for part in parts]
+    columns = {
+        name: np.concatenate([np.resize(p[name], n) for p, n in zip(parts, sizes, strict=True)])
+        for name in parts[0]
+    }
+    return batch, pd.DataFrame(columns)
+
+
+def _beside(fit: Fit, truth: Mapping[str, Any], prob: float) -> dict[str, Array]:
+    """The columns for one fit: each parameter's truth, its estimate and the truth's rank."""
+    known = {
+        name: np.asarray(value, float)
+        for name, value in truth.items()
+        if name in fit.layouts and np.shape(value) == fit.layouts[name].shape
+    }
+    names, true, rows, ends = [], [], [], []
+    for cells in (each for each in fit.select() if each.layout.name in known):
+        layout, values = cells.layout, known[cells.layout.name].ravel()
+        cells = cells[~layout.constant.ravel()[cells.flat] & ~np.isnan(values[cells.flat])]
+        if len(cells):
+            names += cells.names()
+            true.append(values[cells.flat])
+            rows.append(fit.read([cells]).reshape(len(cells), -1))
+            ends.append(credible_interval(rows[-1], prob, discrete=layout.discrete))
+    if not names:
+        raise ModelError(
+            f"{fit.subject.name} shows no variable with the name and shape of a simulated one.\n"
+            "Use the same names in both models, and check monitor=."
+        )
+    draws, actual = np.concatenate(rows), np.concatenate(true)
+    lower, upper = np.concatenate(ends, axis=1)
+    table = {
+        "truth": actual,
+        "mean": draws.mean(1),
+        "sd": draws.std(1),
+        "lower": lower,
+        "upper": upper,
+    }
+    spaced = _nearly_independent(fit)
+    draws = draws[:, spaced]
+    if (fits := _log_likelihoods(fit, known, spaced)) is not None:
+        names.append(LOG_LIKELIHOOD)
+        table = {name: np.append(column, np.nan) for name, column in table.items()}
+        actual, draws = np.append(actual, fits[0]), np.vstack([draws, fits[1:]])
+    rng = np.random.default_rng([fit.seed, Stream.RANKS])
+    return {"Parameter": np.array(names), **table, "rank": _ranks(actual, draws, rng)}
+
+
+def _nearly_independent(fit: Fit) -> Array:
+    """Evenly spaced draws, two effective draws apart: neighbours would pile ranks at the ends."""
+    total = fit.chains * fit.draws
+    count = np.clip((fit.record.diagnosis.least_ess or total) // 2, *RANKED_DRAWS)
+    return np.linspace(0, total - 1, int(min(count, total))).astype(int)
+
+
+def _log_likelihoods(fit: Fit, truth: Mapping[str, Array], chosen: Array) -> Array | None:
+    """The log likelihood at the truth, then at some draws, or None if it cannot be had.
+
+    It is ranked too, since a fit that ignored its data would pass every other test.
+    """
+    if not isinstance(fit.subject, Problem):
+        return None
+    bound = fit.subject.bound
+    free = bound.names_with(Role.FREE)
+    if not free or not truth.keys() >= set(free):
+        return None
+    values = {
+        name: np.vstack([truth[name].ravel(), fit[name].reshape(-1, truth[name].size)[chosen]])
+        for name in free
+    }
+    return log_density(bound, values, [Role.OBSERVED])
+
+
+def _ranks(truth: Array, draws: Array, rng: np.random.Generator) -> Array:
+    """As shares, with ties broken at random, so that right ranks are uniform from 0 to 1."""
+    below, tied = (draws < truth[:, None]).sum(1), (draws == truth[:, None]).sum(1)
+    return (below + rng.random(len(truth)) * (tied + 1)) / (draws.shape[1] + 1)

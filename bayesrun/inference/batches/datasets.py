@@ -42,6 +42,7 @@ class _InOrder:
 
 
 def datasets_of(given: Any) -> Datasets:
+    """The data sets in a group-by, a mapping or a list."""
     if type(given).__name__.endswith("GroupBy"):
         return Datasets(_group_columns(given), given)
     is_table = library_of(given) in ("pandas", "polars", "pyarrow")
@@ -76,7 +77,7 @@ def _named(items: Sequence[Any]) -> dict[Any, Any]:
 
 
 def key_of(given: Any) -> Key:
-    """Whole numbers stay numbers, so that results can be joined to the user's own table."""
+    """A key as a tuple. Whole numbers stay numbers, so that results join to the user's table."""
     return tuple(map(_label, given if isinstance(given, tuple) else (given,)))
 
 
@@ -88,16 +89,17 @@ def _label(value: Any) -> Label:
 
 
 def as_text(key: Iterable[Label]) -> tuple[str, ...]:
-    """What tells keys apart: 7 and "7" are the same participant."""
+    """A key in the form in which keys are compared, so that 7 and "7" are the same."""
     return tuple(map(str, key))
 
 
 def describe(key: Iterable[Label]) -> str:
+    """A key as text for a message."""
     return "/".join(part if part.isprintable() else repr(part) for part in as_text(key))
 
 
 def ranks_of(keys: Sequence[Key]) -> dict[Key, list[int]]:
-    """For sorting keys, with S2 before S10."""
+    """For each key, numbers to sort it by, so that S2 comes before S10."""
     orders = (natural_order(set(column)) for column in zip(*keys, strict=True))
     ranks = [{label: rank for rank, label in enumerate(order)} for order in orders]
     return {key: [rank[part] for rank, part in zip(ranks, key, strict=True)] for key in keys}

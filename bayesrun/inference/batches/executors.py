@@ -23,7 +23,7 @@ type Submit = Callable[[Task], Future[JobResult]]
 
 @contextmanager
 def on_this_machine(lanes: int) -> Iterator[Submit]:
-    """The threads only wait on processes, which are killed at once if the batch is stopped."""
+    """A way to submit tasks to local processes, which are killed if the batch is stopped."""
     stop = threading.Event()
     with ThreadPoolExecutor(lanes, "bayesrun") as threads:
         try:
@@ -34,7 +34,7 @@ def on_this_machine(lanes: int) -> Iterator[Submit]:
 
 @contextmanager
 def on_executor(executor: Any) -> Iterator[Submit]:
-    """A `concurrent.futures` executor or a Dask client, left open; or a scheduler's address."""
+    """A way to submit tasks to an executor, a Dask client or a Dask scheduler's address."""
     if isinstance(executor, str):
         with _connect(executor) as client, on_executor(client) as submit:
             yield submit
@@ -82,7 +82,7 @@ def _connect(address: str) -> Any:
 def outcomes[T](
     submit: Submit, tasks: Iterable[tuple[T, Task]], at_once: int
 ) -> Generator[tuple[T, JobResult]]:
-    """In order of finishing. Closing the iterator cancels the tasks that have not begun."""
+    """Each task's label and result, as they finish. Closing it cancels those not yet begun."""
     running: dict[Future[JobResult], tuple[T, int]] = {}
     done: queue.SimpleQueue[Future[JobResult]] = queue.SimpleQueue()
     size = 0

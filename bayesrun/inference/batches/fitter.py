@@ -31,9 +31,10 @@ type Portable = tuple[Spec, Dataset] | StanProblem
 
 @dataclass(frozen=True)
 class FitJob:
-    """It holds its data, not their paths. With `saved`, only the criteria are still wanted.
+    """One fit to make. It holds its data, and not their paths, so that it can travel.
 
-    Where Stan is missing, a job that may not install it runs on JAGS.
+    With `saved`, the fit exists and only the criteria are wanted. Where Stan is missing, a job that
+    may not install it runs on JAGS.
     """
 
     posed: Portable
@@ -54,6 +55,7 @@ class FitJob:
 def get_ready(
     places: dict[str, str], count: int, stan: tuple[str, bool] | None, may_install: bool
 ) -> None:
+    """Take the caller's folders and number of cores, and compile the Stan program, if any."""
     os.environ.update(places)
     cores.limit(count)
     if stan and (may_install or compiler.available()):
@@ -61,6 +63,7 @@ def get_ready(
 
 
 def run(pickled: bytes) -> JobResult:
+    """Make a pickled job's fit. Any error becomes a failed result."""
     began = time.perf_counter()
     try:
         job: FitJob = pickle.loads(pickled)

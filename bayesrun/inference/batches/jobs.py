@@ -1,4 +1,4 @@
-"""Each model of a batch on each backend, checked before any job starts."""
+"""A batch's jobs: each model on each backend, checked first, and then queued for each data set."""
 
 import pickle
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -28,9 +28,10 @@ MOST_TRIALS = 25  # data sets on which a model may show a fault before the fault
 
 @dataclass(frozen=True)
 class Variant:
-    """`settings.seed` is the batch's. `stan` is the program that most jobs will run.
+    """One model on one backend.
 
-    There is a `reason` if the backend was chosen by "auto".
+    `settings.seed` is the batch's. `stan` is the program that most jobs will run. There is a
+    `reason` if "auto" chose the backend.
     """
 
     name: str
@@ -41,12 +42,13 @@ class Variant:
 
     @cached_property
     def identity(self) -> str:
+        """A digest of the model and its settings, without the seed."""
         unseeded = replace(self.settings, seed=None)
         limit = [unseeded.time_limit] if unseeded.time_limit else []
         return digest(self.name, model_identity(self.model), settings_json(unseeded), *limit)
 
     def seed_for(self, key: Key) -> int:
-        """Under 15 digits, which is all that a spreadsheet keeps."""
+        """A job's own seed. It has under 15 digits, which is all that a spreadsheet keeps."""
         return int(
             digest(self.settings.seed, self.name, self.settings.backend, as_text(key))[:12], 16
         )
@@ -62,7 +64,7 @@ class Variant:
         )
 
     def fingerprint(self, key: Key, job: FitJob | None) -> str:
-        """It leaves out versions of software: an upgrade must not cost a night's fits."""
+        """A digest of all that decides a job's fit, but for versions: upgrades refit nothing."""
         data = None
         if job:
             posed = job.posed
@@ -71,6 +73,7 @@ class Variant:
 
 
 def named_models(models: Any) -> dict[str, Spec | StanText]:
+    """The definition of each of the user's models, by name."""
     pairs: Iterable[tuple[Any, Any]]
     if isinstance(models, Mapping):
         pairs = models.items()
@@ -95,9 +98,10 @@ def named_models(models: Any) -> dict[str, Spec | StanText]:
 def settled(
     variant: Variant, datasets: Datasets, shared: Any, chosen: Mapping[str, Any]
 ) -> Variant:
-    """With its backend settled, on the first data set that suits it. If none does, it is at fault.
+    """The variant with its backend chosen, on the first data set that suits it.
 
-    `chosen` has what "auto" came to in an earlier run, which more data sets must not overturn.
+    If none suits it, that is an error. `chosen` has what "auto" came to in an earlier run, which
+    more data sets must not overturn.
     """
     if variant.identity in chosen:
         backend, reason = chosen[variant.identity]
@@ -154,6 +158,7 @@ class JobQueue:
         self.unreadable: list[tuple[QueuedJob, str]] = []
 
     def fill(self, variants: Sequence[Variant], datasets: Datasets, shared: Any) -> None:
+        """List every job, and queue those that the folder has no whole result for."""
         seen = set()
         for given, data in datasets.pairs:
             key = key_of(given)

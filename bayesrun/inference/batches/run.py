@@ -18,10 +18,10 @@ from bayesrun.engines.job import Program
 from bayesrun.engines.progress import Bar
 from bayesrun.engines.stan import compiler
 from bayesrun.errors import ModelError
-from bayesrun.inference.batches import executors, journal
+from bayesrun.inference.batches import executors
 from bayesrun.inference.batches.batch import Batch
 from bayesrun.inference.batches.datasets import Datasets, datasets_of
-from bayesrun.inference.batches.folder import BatchFolder, claimed
+from bayesrun.inference.batches.folder import FORMAT, BatchFolder, JournalLine, claimed
 from bayesrun.inference.batches.jobs import JobQueue, Variant, named_models, settled
 from bayesrun.inference.batches.scores import criteria_named
 from bayesrun.inference.batches.task import Task, failure
@@ -135,7 +135,7 @@ def _run(
                     Program(source, {}, None, generated=generated), execution.progress
                 )
         folder.begin(
-            {"plan": journal.FORMAT, "seed": seed, "chosen": earlier["chosen"] | chosen}
+            {"plan": FORMAT, "seed": seed, "chosen": earlier["chosen"] | chosen}
             | _contents(queue, variants, datasets)
         )
         for item, error in queue.unreadable:
@@ -145,9 +145,7 @@ def _run(
             _work_through(queue, folder, execution)
 
 
-def _contents(
-    queue: JobQueue, variants: Sequence[Variant], datasets: Datasets
-) -> journal.JournalLine:
+def _contents(queue: JobQueue, variants: Sequence[Variant], datasets: Datasets) -> JournalLine:
     return {
         "columns": list(datasets.columns),
         "notes": [f"{variant.name}: {variant.reason}" for variant in variants if variant.reason],

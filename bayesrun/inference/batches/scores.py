@@ -7,8 +7,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
-from bayesrun.checks.criteria.ranking import CRITERIA, ranking
-from bayesrun.checks.criteria.same_data import observed_values
+from bayesrun.checks.criteria.comparing import CRITERIA, CriterionName, observed_values, ranking
 from bayesrun.errors import BayesrunError, DataError, ModelError
 from bayesrun.inference.storage.identity import digest
 from bayesrun.inputs.labels import listed
@@ -22,16 +21,17 @@ if TYPE_CHECKING:
 type Score = dict[str, Any]
 
 
-def criteria_named(given: Any) -> tuple[str, ...]:
+def criteria_named(given: Any) -> tuple[CriterionName, ...]:
+    """The names in a list or in comma-separated text, checked."""
     names = given.split(",") if isinstance(given, str) else () if given is None else given
     names = [str(n).strip().lower() for n in (names if isinstance(names, Iterable) else [names])]
     for name in set(names).difference(CRITERIA):
         raise ModelError(f"There is no criterion {name!r}.\nChoose from {', '.join(CRITERIA)}.")
-    return tuple(dict.fromkeys(names))
+    return tuple(sorted((name for name in CRITERIA if name in names), key=names.index))
 
 
 def score(fit: Fit, name: str) -> Score:
-    """`observed` is a digest of what was predicted: only scores of the same data compare."""
+    """A fit's criterion for the journal, or its error. `observed` is a digest of the data."""
     try:
         found = getattr(fit, name)()
     except BayesrunError as error:
@@ -48,9 +48,13 @@ def score(fit: Fit, name: str) -> Score:
 
 @dataclass(frozen=True, repr=False)
 class BatchComparison(Displayed):
-    """`table` has the models, best first. `elpd` has a row per data set and a column per model.
+    """The result of `Batch.compare`.
 
-    `left_out` has the keys of data sets that are in no total, as some model has no score there.
+    Attributes:
+        table: A row for each model, the best first. Standard errors are across data sets.
+        elpd: A row for each data set, and a column for each model.
+        left_out: The keys of data sets that are in no total, as some model has no score there.
+        warnings: Which data sets were left out, and which are counted but doubtful.
     """
 
     table: DataFrame
@@ -63,7 +67,7 @@ class BatchComparison(Displayed):
 
 
 def compare(scores: Mapping[Any, Mapping[str, Score]], names: Sequence[str]) -> BatchComparison:
-    """From each data set's score under each model. `names` are those of the key's parts."""
+    """Rank models from each data set's scores. `names` are those of the parts of a key."""
     import pandas as pd
 
     kept = {key: own for key, own in scores.items() if all(map(_is_usable, own.values()))}

@@ -41,13 +41,14 @@ class _StoppedError(BayesrunError):
 
 
 def failure(error: BaseException | str, seconds: float = 0.0) -> JobResult:
+    """The result of a job that failed."""
     ours = isinstance(error, BayesrunError | str)
     message = str(error) if ours else f"{type(error).__name__}: {error}"
     return JobResult({"status": "failed", "error": message, "seconds": seconds})
 
 
 def perform(task: Task, stop: threading.Event | None = None) -> JobResult:
-    """The time limit leaves out starting the process and compiling Stan."""
+    """Run a task in this thread's fitter. Starting it and compiling do not count as its time."""
     began: float | None = None
 
     def watch(_: int) -> None:

@@ -18,7 +18,7 @@ from bayesrun.compiler.numeric.completion import Stream
 from bayesrun.compiler.numeric.evaluate import needed_states, row_log_density
 from bayesrun.compiler.problem import Problem
 from bayesrun.errors import DataError, ModelError, did_you_mean
-from bayesrun.inference.approximation import Approximation
+from bayesrun.inference.approximation import ApproximateDraws
 from bayesrun.inference.direct import DirectModel, log_product, with_parameters
 from bayesrun.inference.grid.evidence import log_mass
 from bayesrun.inference.grid.lattice import DEFAULT_POINTS, MAX_POINTS, Lattice, Ranges
@@ -37,6 +37,7 @@ _NEGLIGIBLE = 1e-12  # posterior mass at the edge of a count's window
 
 
 def grid(spec: Spec, data: Any, points: int | Mapping[str, Any]) -> Grid:
+    """The work of `Model.grid`."""
     problem = Problem.pose(spec, data, need_outcomes=data is not None)
     tricks = problem.observations.forms
     if set(problem.bound.names_with(Role.OBSERVED)) <= set(tricks.constraints):
@@ -92,7 +93,10 @@ class Grid(display.Displayed):
 
     @cached_property
     def table(self) -> DataFrame:
-        """A row per point: the parameters, then `prior`, `likelihood` and `posterior`."""
+        """A row per point: the parameters, then `prior`, `likelihood` and `posterior`.
+
+        `posterior` sums to 1. The other two are as the model gives them.
+        """
         updated = len(self._spaces) > 1
         prior = self.lattice.shares(self.log_prior) if updated else np.exp(self.log_prior)
         likelihood = np.exp(self.log_likelihood)
@@ -129,7 +133,11 @@ class Grid(display.Displayed):
     def update(self, data: Any) -> Grid:
         """The grid after further observations, with this posterior as its prior.
 
-        `data` holds only the new observations, as in `grid.update({"w": [1, 0, 1]})`.
+        Args:
+            data: Only the new observations, in any form that `fit` takes.
+
+        Example:
+            grid.update({"w": [1, 0, 1]}).summary()
         """
         first, old = self._spaces[0].problem, self.space.problem
         problem = with_further_data(first, old, data)
@@ -143,22 +151,41 @@ class Grid(display.Displayed):
         return Grid([*self._spaces, space], self._points)
 
     def steps(self, outcome: str) -> Steps:
-        """The posterior after each of an outcome's observations in turn: `grid.steps("w")`."""
+        """The posterior after each of an outcome's observations in turn.
+
+        Args:
+            outcome: The observed variable.
+
+        Example:
+            grid.steps("w").plot()
+        """
         return Steps(self, outcome)
 
-    def sample(self, draws: int = 4000, *, seed: int | None = None) -> Approximation:
-        """Points drawn by their posterior probability, with every variable computed from them.
+    def sample(self, draws: int = 4000, *, seed: int | None = None) -> ApproximateDraws:
+        """Points drawn by their posterior probability, which summarise and predict like a fit.
 
-        The result summarises, predicts and plots like a fit: `grid.sample(seed=1).predict()`.
+        Args:
+            draws: How many.
+            seed: For the draws.
+
+        Example:
+            grid.sample(seed=1).predict()
         """
         draws, seed = draws_and_seed(draws, seed)
         rng = np.random.default_rng([seed, Stream.GRID])
-        return Approximation(
+        return ApproximateDraws(
             self.space, rng.choice(self.lattice.points, draws, p=self.posterior), seed
         )
 
     def summary(self, prob: float = 0.95) -> DataFrame:
-        """`mean`, `sd`, the points `lower` and `upper` that cut off equal tails, and `median`."""
+        """A row for each parameter: `mean, sd, lower, upper, median`.
+
+        Args:
+            prob: The mass between the points `lower` and `upper`, with equal tails.
+
+        Example:
+            grid.summary(prob=0.89)
+        """
         import pandas as pd
 
         return pd.DataFrame(self._summarise(prob)).set_index("Parameter")
@@ -189,7 +216,11 @@ class Grid(display.Displayed):
         ]
 
     def plot(self) -> ggplot:
-        """Prior, likelihood and posterior side by side, in a row for each parameter."""
+        """Prior, likelihood and posterior side by side, in a row for each parameter.
+
+        Example:
+            grid.plot().save("globe.png")
+        """
         from bayesrun.plots.grid import plot_grid
 
         return plot_grid(self)
@@ -256,7 +287,15 @@ class Steps:
         return table[["step", *table.columns.drop("step")]]
 
     def plot(self, parameter: str | None = None, *, page: int = 1) -> ggplot:
-        """A panel per step, with its prior dashed and its posterior solid."""
+        """A panel for each step, with its prior dashed and its posterior solid.
+
+        Args:
+            parameter: Which parameter, if the grid has several.
+            page: Which page, if there are too many steps for one.
+
+        Example:
+            grid.steps("w").plot("p")
+        """
         from bayesrun.plots.grid import plot_steps
 
         names = self._lattice.space.names

@@ -1,4 +1,4 @@
-"""Which values of each parameter a grid visits."""
+"""The points of a grid: which values each parameter takes, and the weight of each point."""
 
 from __future__ import annotations
 
@@ -31,7 +31,10 @@ _MOST_LISTED = 2000  # values of a count that are all visited, however unlikely
 
 
 class Ranges:
-    """`axes` has the values of each column. Those of `windowed` counts may need widening."""
+    """Chooses `axes`, the values of each column, from the user's `points`.
+
+    A count with very many possible values is `windowed` about its posterior, and may need widening.
+    """
 
     def __init__(self, space: DirectModel, log_density: PointDensity, points: Any) -> None:
         self.space, self._log_density = space, log_density
@@ -155,6 +158,7 @@ class Lattice:
             return softmax(log_product(*logs, self._log_volumes))
 
     def marginal(self, shares: Array, column: int) -> Array:
+        """The shares summed over every column but one."""
         others = tuple(axis for axis in range(len(self.shape)) if axis != column)
         return shares.reshape(self.shape).sum(others)
 
@@ -189,7 +193,10 @@ class Lattice:
 
 
 def _mean_over_cell(log_density_at: Callable[[Array], Array], half_cells: Array) -> Array:
-    """Near such an end the density goes as x^(a - 1), so two values give a, and a the integral."""
+    """The log of a density's mean over a cell at whose end it is infinite.
+
+    Near that end it goes as x^(a - 1). Two values give a, and a gives the integral.
+    """
     near = 1e-6
     result = close = log_density_at(near * half_cells)
     for column in np.flatnonzero(half_cells.any(0)):

@@ -28,7 +28,7 @@ def draws_and_seed(draws: int, seed: int | None) -> tuple[int, int]:
 
 
 class ForwardModel:
-    """A problem with its outcomes set aside. `given` is the one that still has them."""
+    """A `problem` whose outcomes are set aside, to be drawn. `given` still has them."""
 
     def __init__(self, spec: Spec, data: Any, seed: int) -> None:
         self.given = self.problem = Problem.pose(spec, data, seed, need_outcomes=False)
@@ -51,12 +51,14 @@ class ForwardModel:
             ) from None
 
     def set(self, cells: Flat) -> None:
+        """Replace the data of these variables. NaN leaves a cell to be drawn."""
         if cells:
             bound = self.problem.bound
             shaped = {n: values.reshape(bound.variables[n].shape) for n, values in cells.items()}
             self.problem = replace(self.problem, bound=bind(bound.spec, {**bound.data, **shaped}))
 
     def sample(self, draws: int) -> Completion:
+        """Draws of every variable that has no data."""
         bound, seed = self.problem.bound, self.problem.seed
         refuse_improper(bound.blocks_with(Role.FREE, Role.FORWARD), "there is nothing to draw from")
         return draw_prior(bound, self.constraints, draws, seed)
@@ -75,7 +77,7 @@ class Prior(Predictive):
     def __init__(self, forward: ForwardModel, draws: int) -> None:
         problem, sample = forward.problem, forward.sample(draws)
         self.seed, self.outcomes = problem.seed, tuple(forward.outcomes)
-        self._name, self._problem = problem.name, forward.given
+        self.subject = forward.given
         wanted = {*problem.default_shown, *forward.given.default_shown} - set(forward.tricks)
         shown = [name for name in problem.bound.variables if name in wanted]
         self._constraints = [name for name in forward.constraints if name not in problem.internal]
@@ -85,10 +87,6 @@ class Prior(Predictive):
 
         super().__init__(problem.layouts, shown, fetch, 1, draws, problem.bound.variables)
 
-    @property
-    def problem(self) -> Problem:
-        return self._problem
-
     def _arviz_groups(self) -> Groups:
         drawn = super()._arviz_groups()["prior"]
         outcomes = {name: Labelled(self[name], self.layouts[name].axes) for name in self.outcomes}
@@ -97,20 +95,23 @@ class Prior(Predictive):
 
     @property
     def heading(self) -> str:
-        return f"The prior of {self._name}: {self.draws:,} draws, seed {self.seed}"
+        return f"The prior of {self.subject.name}: {self.draws:,} draws, seed {self.seed}"
 
     @property
     def notes(self) -> list[str]:
+        """Which variables were taken as outcomes, and which as constraints."""
         kept = [f"Kept as constraints: {listed(self._constraints)}."] if self._constraints else []
         return [f"Drawn as outcomes: {listed(self.outcomes) or 'nothing'}.", *kept]
 
 
 def prior(spec: Spec, data: Any, draws: int, seed: int | None) -> Prior:
+    """The work of `Model.prior`."""
     draws, seed = draws_and_seed(draws, seed)
     return Prior(ForwardModel(spec, data, seed), draws)
 
 
 def trick_refusal(statement: Definition) -> ModelError:
+    """The error for a zeros or ones trick that would have to be drawn."""
     name = statement.target.name
     fault = f"{name} looks like the zeros or ones trick, whose density cannot be drawn from."
     cure = (

@@ -7,18 +7,19 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from bayesrun.arrays import Array
-from bayesrun.compiler.analysis.censoring import find_censored
-from bayesrun.compiler.analysis.variables import Role
+from bayesrun.compiler.analysis.censoring import find_censored, hidden_read
+from bayesrun.compiler.analysis.formulas import Formulas
+from bayesrun.compiler.analysis.variables import Role, State
 from bayesrun.compiler.given_values import check_computed, read_values
+from bayesrun.compiler.numeric.data_block import bind_with_data_block
 from bayesrun.compiler.problem import Problem
 from bayesrun.errors import DataError, ModelError
 from bayesrun.inference.prior.prior import ForwardModel, draws_and_seed, trick_refusal
-from bayesrun.inference.prior.recording import censored_columns, with_new_gaps
 from bayesrun.inputs.dataset import Axis
 from bayesrun.inputs.entry import Entry
 from bayesrun.inputs.labels import listed
 from bayesrun.inputs.sources import read_data
-from bayesrun.language.spec.statements import Spec
+from bayesrun.language.spec.statements import Definition, Spec, names_read
 from bayesrun.results.layout import decoded
 
 if TYPE_CHECKING:
@@ -51,7 +52,11 @@ class Simulation(Mapping[str, Any]):
         return f"Simulation({self._data!r}, truth={self.truth!r})"
 
     def frame(self) -> "DataFrame":
-        """The data as a table. Single numbers, such as sizes, are left out if there are columns."""
+        """The data as a table. Single numbers, such as sizes, are left out if there are columns.
+
+        Example:
+            model.simulate(data, seed=1).frame().to_csv("fake.csv")
+        """
         import pandas as pd
 
         columns = {name: value for name, value in self.items() if np.ndim(value)}
@@ -105,6 +110,7 @@ def _labelled(values: Any, axes: tuple[Axis, ...]) -> Any:
 def simulate(
     spec: Spec, data: Any, values: Mapping[str, Any] | None, seed: int | None
 ) -> Simulation:
+    """The work of `Model.simulate`."""
     seed, entries = draws_and_seed(1, seed)[1], read_data(data)
     forward = ForwardModel(spec, entries, seed)
     _refuse_computed_outcomes(forward)
@@ -121,12 +127,12 @@ def simulate(
         if name not in problem.internal
     }
     outcomes = {name: _recorded(forward, name, drawn[name]) for name in forward.outcomes}
-    outcomes = with_new_gaps(forward.given, problem, drawn, outcomes)
+    outcomes = _with_new_gaps(forward.given, problem, drawn, outcomes)
     columns = dict(outcomes)
     for statement in (each for each in spec.data_block if each.target.name in outcomes):
         name = statement.target.name
         del columns[name]
-        columns |= censored_columns(forward.given, statement, drawn[name])
+        columns |= _censored_columns(forward.given, statement, drawn[name])
     truth = {
         name: value if value.ndim else value.item()
         for name, value in drawn.items()
@@ -170,3 +176,83 @@ def _recorded(forward: ForwardModel, name: str, drawn: Array) -> Array:
         raise ModelError(statement.place.explain(fault, cure))
     given = np.ravel(forward.given.bound.data.get(name, np.nan))
     return np.where(wanted, drawn.ravel(), given).reshape(variable.shape)
+
+
+def _with_new_gaps(
+    given: Problem, blank: Problem, drawn: Mapping[str, Array], outcomes: Mapping[str, Array]
+) -> dict[str, Array]:
+    """The outcomes, made missing in those intervals of `dinterval` where the real ones are.
+
+    `blank` is the problem without its outcomes.
+    """
+    result, real = {name: own.copy() for name, own in outcomes.items()}, given.bound.variables
+    for record in blank.bound.blocks:
+        is_interval = record.law and record.law.distribution.name == "dinterval"
+        if is_interval and (read := hidden_read(record)) and {record.name, read.name} <= {*result}:
+            cells = np.broadcast_to(read.cells, len(record))
+            before, seen = real[record.name].value[record.cells], real[read.name].known[cells]
+            hiding = np.setdiff1d(before[~seen], before[seen])
+            rows = seen | np.isin(before, hiding)  # the others are missing for another reason
+            hidden = np.isin(drawn[record.name].ravel()[record.cells], hiding)
+            values = np.where(hidden, np.nan, drawn[read.name].ravel()[cells])
+            np.put(result[read.name], cells[rows], values[rows])
+    return result
+
+
+def _censored_columns(given: Problem, statement: Definition, drawn: Array) -> dict[str, Array]:
+    """The data from which the statement of a `.censored` outcome would make the drawn values.
+
+    A row that was censored keeps its limit. If all share one that no exact value passes, it holds
+    for every row. A row's flags are copied from a real row that ended in the same way.
+    """
+    name, values = statement.target.name, given.dataset.values
+    lower, upper = _limits(given, name)
+    flat = drawn.ravel()
+    ending = _ending(flat > lower, flat <= upper)
+    recorded = np.choose(ending, [flat, lower, upper]).reshape(drawn.shape)
+
+    assert given.spec.form
+    columns = {item.name: item.column for item in given.spec.form.inputs}
+    read = Formulas(given.spec.data_block).names(*statement.inputs) & columns.keys()
+    (record,) = read.intersection(given.internal)
+    real = given.bound.variables[name]
+    before = _ending(
+        ~real.known & (lower == values[record].ravel()),
+        ~real.known & (upper == values[record].ravel()),
+    )
+    like = np.array([np.argmax(before == kind) for kind in range(3)])[ending]
+    made = {n: recorded for n in read if columns[n] == columns[record]}
+    for flag in read - made.keys():
+        if values[flag].shape == drawn.shape:
+            own = values[flag].ravel()
+            made[flag] = np.where(ending == before, own, own[like]).reshape(drawn.shape)
+
+    after = bind_with_data_block(given.spec, {**values, **made}, given.seed).variables[name]
+    predictors = {n for each in given.spec.statements for n in names_read(each)} - {record}
+    if (after.known != (ending == 0)).any() or predictors & made.keys():
+        fault = f"The flags that say where {name} is censored cannot be made up."
+        cure = "Simulate from the model without its censoring, then censor the result."
+        raise ModelError(statement.place.explain(fault, cure))
+    return made
+
+
+def _ending(above: Array, below: Array) -> Array:
+    """0 for an exact value, 1 for one known to be above a limit, 2 for one below."""
+    return np.select([above, below], [1, 2], 0)
+
+
+def _limits(given: Problem, name: str) -> tuple[Array, Array]:
+    """Per cell, what a value must exceed to be censored, and what it must not."""
+    variable = given.bound.variables[name]
+    lower, upper = np.full(variable.size, np.inf), np.full(variable.size, -np.inf)
+    for each in given.observations.censored:
+        if each.hidden.name == name:
+            ends = each.interval(State(given.bound.variables))
+            for limits, (end,) in zip((lower, upper), ends, strict=True):
+                limits[each.hidden.cells[np.isfinite(end)]] = end[np.isfinite(end)]
+    exact = variable.value[variable.has(Role.OBSERVED)]
+    for limits, passes in ((lower, np.greater), (upper, np.less)):
+        shared = np.unique(limits[np.isfinite(limits)])
+        if len(shared) == 1 and not passes(exact, shared).any():
+            limits[:] = shared
+    return lower, upper

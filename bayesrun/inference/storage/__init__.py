@@ -1,1 +1,1 @@
-"""Saved fits: one Parquet file each, and the cache that reuses them."""
+"""Saved fits, one Parquet file each; the cache that reuses them; and CODA files."""

@@ -23,9 +23,9 @@ def read_coda(
     """Draws from CODA files, which summarise, plot and derive as a fit's do.
 
     Args:
-        index_path: the index file, such as `CODAindex.txt` or `run.ind`, or the folder of a
+        index_path: The index file, such as `CODAindex.txt` or `run.ind`, or the folder of a
             `CODAindex.txt`.
-        chains: the file of each chain. By default, those beside the index: `CODAchain1.txt`,
+        chains: The file of each chain. By default, those beside the index: `CODAchain1.txt`,
             `CODAchain2.txt`, ..., or `run1.out`, ..., or `run.out`.
 
     Where variables were monitored for different iterations, those that all have are kept.

@@ -32,7 +32,7 @@ _ANY_WIDTH = {"thrift_string_size_limit": 2**31 - 1, "thrift_container_size_limi
 def write(
     file: BinaryIO, columns: Mapping[str, Array], document: Any, about: Mapping[str, Any]
 ) -> None:
-    """`document` holds JSON values and arrays. `about` goes in the footer, for other programs."""
+    """Write the table, with `document` (JSON values and arrays) and `about` in its footer."""
     table = pa.Table.from_arrays([_to_arrow(values) for values in columns.values()], list(columns))
     lean = {"use_dictionary": False, "write_statistics": False, "store_schema": False}
     with pq.ParquetWriter(file, table.schema, compression="snappy", **lean) as writer:
@@ -71,6 +71,7 @@ class Container:
             self.document = _unpack(body[-_SIZE_BYTES - size : -_SIZE_BYTES])
 
     def columns(self, positions: Sequence[int]) -> list[Array]:
+        """The table's columns at these positions."""
         table = self._table.reader.read_all(column_indices=list(positions), use_threads=False)
         return [_from_arrow(column.combine_chunks()) for column in table.columns]
 

@@ -25,6 +25,7 @@ from bayesrun.results.record import Segment
 
 
 def save_fit(fit: Fit, path: str | PathLike[str]) -> Path:
+    """Write the fit to a path, whole or not at all."""
     path = Path(path).expanduser()
     with replacing(path) as file:
         write_fit(fit, file)
@@ -32,6 +33,7 @@ def save_fit(fit: Fit, path: str | PathLike[str]) -> Path:
 
 
 def write_fit(fit: Fit, file: BinaryIO) -> None:
+    """Write the fit to an empty file that is open for reading and writing."""
     columns, contents = _table(fit)
     software = versions(fit.backend)
     whole = document.subject_json(fit.subject) | {
@@ -87,7 +89,7 @@ def _kept(fit: Fit, name: str) -> Array:
 
 
 def load_fit(path: str | PathLike[str]) -> Fit:
-    """Only the parameters are read: every other variable follows from them, as in a fresh fit."""
+    """The fit in a file. Its parameters are read, and all else is computed from them."""
     path = Path(path).expanduser()
     file = container.Container(path)
     with container.reading(path):

@@ -24,7 +24,7 @@ _installed = cache(metadata.version)
 
 
 def versions(backend: str) -> dict[str, str]:
-    """Of the software behind a fit on this backend; for "auto", of both engines."""
+    """The versions of bayesrun, NumPy and the engine: of both engines, for "auto"."""
     found = {"bayesrun": __version__, "numpy": np.__version__}
     if backend != Target.STAN and jags.available():
         found["pyjags"] = _installed("pyjags")
@@ -34,6 +34,7 @@ def versions(backend: str) -> dict[str, str]:
 
 
 def fingerprint(subject: Posed, settings: Settings) -> str:
+    """A digest of the model, the data, the settings and the software's versions."""
     if isinstance(subject, StanProblem):
         posed = model_identity(subject.text), dict(subject.data)
     else:
@@ -62,7 +63,7 @@ def data_identity(dataset: Dataset) -> dict[str, Any]:
 
 
 def digest(*parts: Any) -> str:
-    """Of JSON values and arrays, whatever the order of their keys."""
+    """A short hash of JSON values and arrays, whatever the order of their keys."""
     text = json.dumps(parts, sort_keys=True, default=_stand_in)
     return hashlib.sha256(text.encode()).hexdigest()[:32]
 
@@ -75,6 +76,6 @@ def _stand_in(value: Any) -> Any:
 
 
 def file_name(title: str, key: str) -> str:
-    """For a stored fit: a harmless reminder of `title`, and a digest that tells it from others."""
+    """A stored fit's file name: the plain words of `title`, and then the digest `key`."""
     words = "-".join(re.findall(r"[A-Za-z0-9]+", title))[:60]
     return f"{words or 'fit'}-{key}.parquet"

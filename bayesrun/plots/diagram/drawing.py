@@ -59,7 +59,11 @@ GREEK = _NAMES | {
 
 
 class Diagram:
-    """`svg` is the picture as text, and `save` writes it. A notebook shows it."""
+    """A model's diagram, from `model.graph()`. A notebook shows it.
+
+    Example:
+        model.graph(data).save("model.svg")
+    """
 
     def __init__(self, spec: Spec, data: Mapping[str, Array]) -> None:
         given = [name for name, values in data.items() if not np.isnan(values).all()]
@@ -78,11 +82,19 @@ class Diagram:
 
     @cached_property
     def svg(self) -> str:
+        """The picture, as the text of an SVG element."""
         text = self._render("svg").decode()
         return text[text.index("<svg") :]
 
     def save(self, path: str | PathLike[str]) -> Path:
-        """Write a `.svg` or a `.png` file."""
+        """Write the picture, and return its path.
+
+        Args:
+            path: A `.svg` or a `.png` file.
+
+        Example:
+            model.graph().save("model.png")
+        """
         path = Path(path)
         if path.suffix.lower() not in (".svg", ".png"):
             raise ModelError(f"A diagram cannot be saved as {path.name}.\nUse .svg or .png.")

@@ -24,6 +24,8 @@ class GraphPlate:
 
 @dataclass(frozen=True)
 class GraphNode:
+    """One variable of the diagram."""
+
     name: str
     plates: tuple[GraphPlate, ...]
     parents: tuple[str, ...]
@@ -34,6 +36,8 @@ class GraphNode:
 
 @dataclass(frozen=True)
 class ModelGraph:
+    """The nodes, the caption of each plate, and the text of the statements."""
+
     nodes: tuple[GraphNode, ...]
     captions: Mapping[GraphPlate, str]
     statements: tuple[str, ...]

@@ -1,7 +1,7 @@
 import pytest
 
 from bayesrun import DataError
-from bayesrun.inference.batches.journal import Journal
+from bayesrun.inference.batches.folder import Journal
 
 LINES = [{"plan": 1, "seed": 1}, {"fingerprint": "a", "x": "\n"}, {"fingerprint": "b"}]
 

@@ -1,6 +1,10 @@
-"""Scores compare only if they are about the same observations."""
+"""Comparing models' scores: checking that they are of the same data, and ranking them."""
 
+from __future__ import annotations
+
+import math
 from collections.abc import Mapping
+from typing import TYPE_CHECKING, Literal, get_args
 
 import numpy as np
 
@@ -12,6 +16,27 @@ from bayesrun.compiler.analysis.variables import Role, State
 from bayesrun.compiler.observations import Observations
 from bayesrun.compiler.problem import Problem
 from bayesrun.errors import DataError
+
+if TYPE_CHECKING:
+    from pandas import DataFrame
+
+type CriterionName = Literal["loo", "waic", "dic"]
+
+CRITERIA: tuple[CriterionName, ...] = get_args(CriterionName.__value__)
+
+
+def ranking(elpd: DataFrame, p: DataFrame) -> DataFrame:
+    """A row per model, the best first, from frames with a row per unit and a column per model.
+
+    Standard errors treat the units as independent, so a single unit has none.
+    """
+    totals = elpd.sum().sort_values(ascending=False, kind="stable")
+    gaps, root = elpd.sub(elpd[totals.index[0]], axis=0), math.sqrt(len(elpd))
+    table = totals.to_frame("elpd").assign(
+        se=elpd.std() * root, p=p.sum(), elpd_diff=gaps.sum(), se_diff=gaps.std() * root
+    )
+    table.loc[totals.index[0], "se_diff"] = 0.0
+    return table.rename_axis("model")
 
 
 def matched_observations(
@@ -37,7 +62,7 @@ def matched_observations(
 
 
 def require_same_values(problems: Mapping[str, Problem]) -> None:
-    """The evidence is about all the data at once, whatever their order and grouping."""
+    """Refuse problems whose observed values differ, in whatever order they come."""
     _require_same_inputs(problems)
     found = {name: observed_values(problem) for name, problem in problems.items()}
     (first, wanted), *others = found.items()
@@ -80,7 +105,7 @@ def _different(first: str, second: str, what: str) -> DataError:
 
 
 def _records(seen: Observations) -> dict[str, _Records]:
-    """By variable. A censored value is known by its limits."""
+    """The observed values of each outcome. A censored value is represented by its limits."""
     rows, data = [], State(seen.bound.variables)
     for part in seen.parts:
         if part.block.role == Role.FREE and part.name == part.block.name:
@@ -100,7 +125,7 @@ def _records(seen: Observations) -> dict[str, _Records]:
 
 
 def _require_same_inputs(problems: Mapping[str, Problem]) -> None:
-    """The zeros of a trick say nothing, so the data that it reads are compared by name."""
+    """Refuse tricks that read different data, since their own zeros or ones never differ."""
     known: dict[str, tuple[str, Array]] = {}
     for model, problem in problems.items():
         tricks, every = problem.observations.tricks, problem.spec.definitions

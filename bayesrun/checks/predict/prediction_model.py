@@ -1,4 +1,4 @@
-"""Draws of the outcomes, for the fitted data or for new data."""
+"""A scenario bound to a fit's draws, from which predictions are computed on demand."""
 
 from __future__ import annotations
 
@@ -32,8 +32,12 @@ type NewLevels = Literal["error", "sample", "average"]
 _REPLICATE = "#replicate"  # ends the name of the draws of an outcome whose data others read
 
 
-class Predictor:
-    """An outcome that something reads keeps its data, and is drawn under a second name."""
+class PredictionModel:
+    """The model of a scenario, in which fitted cells take their draws and new ones are drawn.
+
+    An outcome that another statement reads keeps its data for that reader, and is drawn under a
+    second name. `sources` gives each cell's place in the fitted variable.
+    """
 
     def __init__(
         self,
@@ -59,11 +63,11 @@ class Predictor:
         average = self._review(bound, new_levels)
         fitted = {name: cells >= 0 for name, cells in self.sources.items()}
         self.bound = with_fitted_cells(bound, fitted, average)
-        self.completion = Completion(
-            self.bound, self._fitted, self.count, (seed, Stream.PREDICTION, Stream.PREDICTION)
-        )
+        stream = seed, Stream.PREDICTION, Stream.PREDICTION
+        self.completion = Completion(self.bound, self._fitted, self.count, stream)
 
     def layouts(self) -> dict[str, Layout]:
+        """The layout of each variable, without any fitted rows that were stacked above it."""
         variables, found = self.bound.variables, {}
         every = {name: self.new.axes(name) for name in variables}
         for name, layout in lay_out(self.bound, every).items():
@@ -92,7 +96,7 @@ class Predictor:
         )
 
     def values(self, name: str) -> Array:
-        """As (draws, *shape)."""
+        """A variable's draws, as (draws, *shape)."""
         if name + _REPLICATE not in self.bound.variables:
             return self._shaped(name, self.completion(name))
         cells, drawn = self._replicated(name), self.completion(name + _REPLICATE)
@@ -101,6 +105,7 @@ class Predictor:
         return self._shaped(name, drawn)
 
     def means(self, name: str) -> Array:
+        """The mean of an outcome's distribution at each draw, as (draws, *shape)."""
         variable = self.bound.variables[name]
         check_result_size(name, self.count, variable.size)
         result = np.repeat(variable.value[None], self.count, axis=0)
@@ -182,7 +187,7 @@ class Predictor:
         return {name: cells.ravel() for name, cells in found.items()}
 
     def _hidden(self) -> Iterator[str]:
-        """The unknowns that an outcome is only a record of, as a count is of its parts."""
+        """The unknowns behind censored or summed outcomes, which must be drawn anew."""
         for each in self.seen.censored:
             if each.record.name in self.outcomes:
                 yield each.hidden.name
@@ -190,7 +195,7 @@ class Predictor:
         yield from (name for name in reach.names if (reach.labels(name) != SEVERAL).all())
 
     def _review(self, bound: BoundModel, new_levels: NewLevels) -> dict[str, Array]:
-        """Refuse unseen groups, say what is drawn afresh, and give the cells to be centred."""
+        """Deal with cells that were not fitted, by `new_levels`. It returns those to centre."""
         if all((cells >= 0).all() for cells in self.sources.values()):
             return {}
         unknown = bound.blocks_with(Role.FREE, Role.FORWARD, Role.DERIVED)
