@@ -4,7 +4,7 @@ import io
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from functools import cache, partial
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -43,14 +43,16 @@ def column_entries(table: Any, source: str = "") -> dict[str, Entry]:
     ]
     columns += [(name, column.array) for name, column in frame.items()]
     rows = _labels(frame.index) if frame.index.inferred_type in ("string", "categorical") else None
-    numbers, named = cache(partial(_row_numbers, frame.index)), tuple(frame.index.names)
-
-    def read(column: Any, name: str) -> RawCells:
-        cells = _column_cells(pd.Series(column), name)
-        return replace(cells, labels=(rows,), row_numbers=numbers(), axis_names=named)
-
+    reader = partial(_table_column, rows, _row_numbers(frame.index), tuple(frame.index.names))
     header = [_header(name) for name, _ in columns]
-    return table_entries(header, [column for _, column in columns], source, reader=read)
+    return table_entries(header, [column for _, column in columns], source, reader=reader)
+
+
+def _table_column(
+    rows: Labels | None, numbers: Sequence[int], names: tuple[Any, ...], column: Any, name: str
+) -> RawCells:
+    cells = _column_cells(pd.Series(column), name)
+    return replace(cells, labels=(rows,), row_numbers=numbers, axis_names=names)
 
 
 def _header(header: Any) -> str:
