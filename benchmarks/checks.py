@@ -2,10 +2,9 @@
 
 import time
 
-import arviz_stats.base  # noqa: F401 (so that its import is not timed)
 import numpy as np
 import pandas as pd
-import plotnine  # noqa: F401
+import plotnine  # noqa: F401 (so that its import is not timed)
 
 import bayesrun as br
 
