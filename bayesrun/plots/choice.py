@@ -158,7 +158,8 @@ def choose(x: Any, family: Family, par_labels: ParLabels, *, labelled: bool = Tr
 def ggs(x: Any, family: Family = None, *, par_labels: ParLabels = None) -> pd.DataFrame:
     """The tidy frame `Iteration, Chain, Parameter, value` of anything that can be plotted.
 
-    A mapping adds the column `Model`, and `par_labels` adds `ParameterOriginal`.
+    A mapping adds the column `Model`, and `par_labels` adds `ParameterOriginal`. If the sources
+    have different groups, elements are named by label, as in `a[north]`.
 
     Args:
         x: A fit, other draws or a tidy frame; or a dict of these, to overlay.
@@ -168,7 +169,11 @@ def ggs(x: Any, family: Family = None, *, par_labels: ParLabels = None) -> pd.Da
     Example:
         br.ggs(fit, family="theta")
     """
-    chosen = choose(x, family, par_labels, labelled=False)
+    chosen = choose(x, family, par_labels)
+    titled = (zip(names_of(part.selection), part.titles, strict=True) for part in chosen.parts)
+    pairs = {pair for each in titled for pair in each}
+    if len(pairs) == len(dict(pairs)):  # `a[1]` is the same element in every source
+        chosen = choose(x, family, par_labels, labelled=False)
     frames = []
     for part in chosen.parts:
         source = part.source

@@ -87,21 +87,26 @@ def _shortest(draws: Array, share: float) -> float:
     return float((draws[count:] - draws[:-count]).min()) if len(draws) > 1 else 0.0
 
 
+def silverman(values: Array) -> float:
+    """Silverman's bandwidth, as in R's `bw.nrd0`. It suits data, which are few or rounded."""
+    low, high = np.quantile(values, [0.25, 0.75])
+    return 0.9 * min(values.std(), (high - low) / 1.34 or math.inf) / len(values) ** 0.2
+
+
 def _bandwidth(draws: Array) -> float:
-    """Silverman's rule, narrowed where the draws have modes far sharper than their spread."""
-    low, high = np.quantile(draws, [0.25, 0.75])
-    return (
-        0.9 * min(draws.std(), (high - low) / 1.34, 3 * _shortest(draws, 0.25)) / len(draws) ** 0.2
-    )
+    """Silverman's, narrowed where the draws have modes far sharper than their spread."""
+    return min(silverman(draws), 2.7 * _shortest(draws, 0.25) / len(draws) ** 0.2)
 
 
-def density_curve(draws: Array, view: AxisRange, bounds: AxisRange) -> tuple[Array, Array]:
-    """A Gaussian kernel estimate inside `view`.
+def density_curve(
+    draws: Array, view: AxisRange, bounds: AxisRange, width: float = 0
+) -> tuple[Array, Array]:
+    """A Gaussian kernel estimate inside `view`, by default with a `width` that suits draws.
 
     The curve ends where the draws do, or at a bound that is near, and the kernels are reflected
     there. So it neither leaks past an edge nor sags at one, even an edge that is not declared.
     """
-    width = _bandwidth(draws)
+    width = width or _bandwidth(draws)
     start = bounds.low if 0 <= draws[0] - bounds.low < width else draws[0]
     stop = bounds.high if 0 <= bounds.high - draws[-1] < width else draws[-1]
     low = start if draws[0] >= view.low else view.low

@@ -25,6 +25,7 @@ from bayesrun.plots.curves import (
     drawable,
     is_point,
     shared_span,
+    silverman,
 )
 from bayesrun.plots.density import histograms
 from bayesrun.plots.predictions import as_levels
@@ -107,7 +108,7 @@ def _densities(observed: Array, predicted: Array) -> pd.DataFrame:
     view = shared_span([sets[0], np.sort(np.concatenate(sets[1:]))])
     whole = AxisRange(-np.inf, np.inf)
     lines = (
-        (number, *density_curve(values, view, whole))
+        (number, *density_curve(values, view, whole, silverman(values)))
         for number, values in enumerate(sets)
         if len(values) and not is_point(values)
     )

@@ -149,3 +149,10 @@ def test_categories_keep_their_names():
     quap = model.quap(ROWS.assign(pick=ROWS["g"]), draws=200, seed=1)
     assert set(br.plot_predictions(quap, "x").data["category"]) == {"a", "b"}
     assert br.ggs_ppc(quap).scales.get_scales("x").labels == ["a", "b"]
+
+
+def test_rounded_data_get_a_smooth_curve():
+    model = br.Model.from_jags("model { m ~ dnorm(0, 1)  for (i in 1:N) { y[i] ~ dnorm(m, 1) } }")
+    y = np.random.default_rng(1).normal(size=40).round()
+    curve = br.ggs_ppc(model.quap({"y": y}, draws=50, seed=1)).data.query("set == 0")
+    assert 0.3 < curve["density"].max() < 0.7

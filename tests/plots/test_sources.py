@@ -121,3 +121,11 @@ def test_a_source_that_lacks_one_of_several_names_keeps_the_others():
     with pytest.raises(BayesrunError, match="no variable 'nu'"):
         plots.ggs(both, ["mu", "nu"])
     assert list(FIT.summary(FIT.summary().index[:2]).index) == ["theta[1]", "theta[2]"]
+
+
+def test_a_tidy_overlay_never_files_different_groups_under_one_name():
+    def names(**sources):
+        return list(plots.ggs(sources)["Parameter"].unique())
+
+    assert names(a=people("Ann", "Bo"), b=people("Bo", "Cy")) == ["a[Ann]", "a[Bo]", "a[Cy]"]
+    assert names(a=people("Ann", "Bo"), b=people("Ann", "Bo")) == ["a[1]", "a[2]"]

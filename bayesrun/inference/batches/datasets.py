@@ -12,6 +12,7 @@ import numpy as np
 from bayesrun.errors import DataError
 from bayesrun.inputs.dataset import Label
 from bayesrun.inputs.entry import library_of, natural_order
+from bayesrun.results.display import counted
 
 type Key = tuple[Label, ...]
 
@@ -22,6 +23,7 @@ class Datasets:
 
     columns: tuple[str, ...]
     pairs: Iterable[tuple[Any, Any]]
+    notes: tuple[str, ...] = ()
 
     @cached_property
     def count(self) -> int:
@@ -44,7 +46,10 @@ class _InOrder:
 def datasets_of(given: Any) -> Datasets:
     """The data sets in a group-by, a mapping or a list."""
     if type(given).__name__.endswith("GroupBy"):
-        return Datasets(_group_columns(given), given)
+        columns = _group_columns(given)
+        blank = int(given.ngroup().isna().sum()) if library_of(given) == "pandas" else 0
+        note = f"{counted(blank, 'row')} with a blank {' or '.join(columns)} went into no data set."
+        return Datasets(columns, given, (note,) * bool(blank))
     is_table = library_of(given) in ("pandas", "polars", "pyarrow")
     if is_table or isinstance(given, str | os.PathLike) or not isinstance(given, Iterable):
         raise DataError(

@@ -148,7 +148,7 @@ def _run(
 def _contents(queue: JobQueue, variants: Sequence[Variant], datasets: Datasets) -> JournalLine:
     return {
         "columns": list(datasets.columns),
-        "notes": [f"{variant.name}: {variant.reason}" for variant in variants if variant.reason],
+        "notes": [*datasets.notes, *(f"{v.name}: {v.reason}" for v in variants if v.reason)],
         "jobs": [
             [list(item.key), v.name, v.settings.backend, v.seed_for(item.key), item.fingerprint]
             for item in queue.items

@@ -236,3 +236,9 @@ def test_a_summary_never_files_different_groups_under_one_name(pool):
     assert means == {"a[hi]": 9, "a[lo]": 1, "a[mid]": 5}
     table = br.fit_many(model, [sets["Ann"]], backend="jags", seed=1, executor=pool).summary()
     assert (list(table["Parameter"]), list(table["label"])) == (["a[1]", "a[2]"], ["hi", "lo"])
+
+
+def test_rows_that_pandas_puts_in_no_group_are_counted(coin, pool):
+    frame = pd.DataFrame({"who": ["Ann", None, None], "k": [1, 2, 3], "N": 5})
+    batch = br.fit_many(coin, frame.groupby("who"), backend="jags", executor=pool)
+    assert batch.notes == ["2 rows with a blank who went into no data set."]
