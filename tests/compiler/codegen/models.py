@@ -154,3 +154,40 @@ def limits(n):
         "R": [[2, 0.5], [0.5, 1]],
         "sign": 1,
     }
+
+
+ODD_MEANS = [
+    "M[g[i], h[i]]",
+    "sum((1:g[i]) * a)",
+    "sum(b[1:g[i]] * x[1:g[i]] + b[2:2])",
+    "sum(M[1:1, ] * b)",
+    "b %*% b + b[1:1]",
+    "dsum(a, b[g[i]]) + sum(b[c(g[i], h[i])])",
+    "-a^2 - -b[1] + (-2)^2 * a - (a - s) / -(s + 1) - 2^-s",
+    "a * (g[i] / h[i]) + i / 3 + (i > 2) / 2 * a + (a > 0) / (1 + (a > 1))",
+    "max(b, a, x[i]) + min(M) + prod(b[1:g[i]], s) + sd(b) + mean(M[, g[i]])",
+    "inprod(M[g[i], ], M[, h[i]]) + inprod(M, M) + sum(b %*% M)",
+    "b[4 - g[i]] + b[round(g[i] / 2 + 0.1)] + b[length(b)]",
+]
+ODD_LAWS = [
+    "dnorm(0, pow(a * a, 1.5))",
+    "dnorm(0, a * a * a * a / (a * a))",
+    "dweib(s, pow(exp(a), -s))",
+    "dpois(exp(a * x[i]) / (s + x[i]))",
+    "dpois(x[i] / exp(a * x[i]))",
+    "dcat(c(s, 1, 2))",
+]
+
+
+def oddities():
+    """Spellings that few models have, each with an outcome of its own."""
+    laws = [*(f"dnorm({mean}, 1)" for mean in ODD_MEANS), *ODD_LAWS]
+    rows = "\n".join(f"y{n}[i] ~ {law}" for n, law in enumerate(laws))
+    text = f"""
+    a ~ dnorm(0, 1)
+    s ~ dgamma(3, 2)
+    for (j in 1:3) {{ b[j] ~ dnorm(0, 1)  for (k in 1:3) {{ M[j, k] ~ dnorm(0, 1) }} }}
+    for (i in 1:4) {{ {rows} }}
+    """
+    data = {"g": [1, 3, 2, 3], "h": [2, 1, 3, 3], "x": [0.5, 1.5, 0.2, 0.9]}
+    return text, data | {f"y{n}": [1, 3, 2, 1] for n in range(len(laws))}

@@ -23,6 +23,11 @@ def test_the_density_is_numpys(packed, size):
     assert_same_density(built(packed, size))
 
 
+def test_rare_spellings_have_their_density():
+    text, data = models.oddities()
+    assert_same_density(lowered(bound(text, **data)))
+
+
 @PACKED
 def test_more_data_change_no_text(packed):
     small, large = (stan_program(built(packed, size)).program for size in (9, 18))

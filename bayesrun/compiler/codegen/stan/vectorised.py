@@ -9,7 +9,7 @@ from bayesrun.compiler.codegen.stan.columns import Columns
 from bayesrun.compiler.codegen.stan.functions import joined
 from bayesrun.compiler.codegen.stan.site import Site
 from bayesrun.language.catalog import DISTRIBUTIONS
-from bayesrun.language.spec.expressions import Call, Expr, Law, LogDensity, Ref, call, walk
+from bayesrun.language.spec.expressions import Call, Expr, Law, LogDensity, Ref, call
 from bayesrun.language.spec.statements import Deterministic, Factor
 from bayesrun.language.spec.text import expression_text
 
@@ -159,7 +159,7 @@ def _stacked(columns: Columns, value: Expr, law: Law, spelled: Call) -> str | No
 def _design(columns: Columns, predictor: Expr) -> str | None:
     """A `_glm`'s matrix, intercept and coefficients. None unless a coefficient multiplies data."""
     site = columns.site
-    if any(len(site.shapes(part)) > 1 for part in walk(predictor) if isinstance(part, Ref)):
+    if len(site.shapes(predictor)) > 1:
         return None  # a vector whose length changes by row
     slopes, rest = [], []
     for each in expand(site, predictor):

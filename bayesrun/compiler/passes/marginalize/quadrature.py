@@ -374,28 +374,3 @@ class _Walker:
             )
             total = total + terms.reshape(-1, width)[:, 1:]
         return total
-
-
-def integrate(log_f: Callable[[Array], Array], centre: Array, scale: Array) -> Array:
-    """The log of the integral of `exp(log_f)` over the real line, for many integrands at once.
-
-    Each should have one peak, of which `centre` and `scale` are rough guesses. The trapezoid rule
-    is laid about the peak, at a spacing that suits its width, and runs until the integrand fades.
-    """
-    with np.errstate(all="ignore"):
-        for _ in range(20):  # Newton's steps, by differences over one scale
-            below, middle, above = (log_f(centre + side * scale) for side in (-1, 0, 1))
-            bend = np.fmax(2 * middle - below - above, 0.1)
-            shift = np.nan_to_num((above - below) / (2 * bend)).clip(-3, 3)
-            change = np.where(abs(shift) < 3, np.minimum(bend, 100) ** -0.5, 2)
-            centre, scale = centre + shift * scale, scale * change
-            if ((abs(shift) < 1) & (abs(np.log(change)) < 0.5)).all():
-                break
-        step, total = 0.8 * scale, log_f(centre)
-        for side in -1, 1:
-            for count in range(1, 100):
-                term = log_f(centre + side * count * step)
-                total = np.logaddexp(total, np.where(np.isnan(term), -np.inf, term))
-                if not (term > total - 12).any():
-                    break
-        return np.asarray(total + np.log(step))

@@ -9,7 +9,7 @@ import bayesrun as br
 from bayesrun.compiler.numeric.completion import Completion
 from bayesrun.compiler.passes.contract import Context
 from bayesrun.compiler.passes.marginalize.discrete.summing import sum_out_discrete
-from bayesrun.compiler.passes.marginalize.quadrature import integrate, integrate_out_effects
+from bayesrun.compiler.passes.marginalize.quadrature import integrate_out_effects
 from bayesrun.compiler.passes.prune import prune
 from bayesrun.compiler.targets import Target
 
@@ -138,17 +138,3 @@ def test_a_fit_has_the_exact_posterior():
     assert_mean(fit, "m", (mass * m).sum())
     assert_mean(fit, "s", (mass * s).sum())
     assert_mean(fit, "e", (mass * (joint[5] * effects).sum(-1) / joint[5].sum(-1)).sum(), (119,))
-
-
-def test_integrate_finds_peaks_of_any_width_from_rough_guesses():
-    y, spread = np.array([0, 3, 400])[:, None], np.array([1e-4, 0.3, 2.5])
-    grid = np.linspace(-9, 25, 40_001)[:, None, None] * np.minimum(spread, 1) * 1.5 - 2 * (
-        spread > 1
-    )
-
-    def log_f(at):
-        return stats.norm.logpdf(at, 0, spread) + stats.poisson.logpmf(y, np.exp(at))
-
-    exact = np.logaddexp.reduce(log_f(grid)) + np.log(grid[1] - grid[0])
-    found = integrate(log_f, np.zeros((3, 3)) + np.log(y + 0.5) / 2, np.full((3, 3), 0.5))
-    np.testing.assert_allclose(found, exact, atol=2e-3)

@@ -74,10 +74,11 @@ def tabulate(
     """The cases of the blocks. Each case of a block that is kept `apart` has a term of its own."""
     splitter, masks = Splitter(unknowns, limit), _with_repeated_cells(bound, dependent)
     plain, sharing = Inliner(bound, dependent, splitter), Inliner(bound, masks, splitter)
-    unsplit, found = Inliner(bound, masks), []
+    merged = [block for block in blocks if block not in apart]
+    alike, found = find_copies(bound, merged, unknowns, dependent, limit), []
     for block in blocks:
         start, listed = Table.of(block, log_density_of(block.statement)), splitter.listed
-        copies = None if block in apart else _copies(start, unsplit, plain, unknowns)
+        copies = alike.get(block)
         start = start.take(copies.first) if copies else start
         tables = list(sharing.open(start))
         if any(map(plain.remaining, tables)):
@@ -112,8 +113,30 @@ class _Copies:
         return replace(cases, rows=rows, scopes=scopes, tables=cases.tables[origin])
 
 
+def find_copies(
+    bound: BoundModel,
+    blocks: Sequence[Block],
+    unknowns: Unknowns,
+    dependent: dict[str, Array],
+    limit: int,
+) -> dict[Block, _Copies]:
+    """The rows that are alike in each block. Too many cases are refused before any is listed."""
+    unsplit = Inliner(bound, _with_repeated_cells(bound, dependent))
+    plain, found, listed = Inliner(bound, dependent), {}, 0.0
+    for block in blocks:
+        start = Table.of(block, log_density_of(block.statement))
+        if copies := _copies(start, unsplit, plain, unknowns):
+            found[block], read = copies, np.sort(copies.numbers[copies.first], axis=1)
+            is_new = np.diff(read, axis=1) > 0
+            cases = np.where(is_new, unknowns.size[read[:, 1:]], 1).prod(1, dtype=float)
+            if (listed := listed + cases @ is_new.sum(1)) > limit:
+                subject = unknowns.block_of(read.max()).name
+                raise too_many_cases(block.statement.place, subject)
+    return found
+
+
 def _copies(start: Table, unsplit: Inliner, plain: Inliner, unknowns: Unknowns) -> _Copies | None:
-    """Finds the rows that are alike before their cases are listed. None if that cannot be seen."""
+    """None if a row reads an unknown through another, or many at once."""
     model, numbers = np.arange(len(start)), np.zeros((len(start), 1 + MOST_AT_ONCE), np.intp)
     width = 1
     for part in unsplit.open(start):

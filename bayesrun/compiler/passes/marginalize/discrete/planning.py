@@ -18,7 +18,12 @@ from bayesrun.compiler.analysis.bound import BoundModel
 from bayesrun.compiler.analysis.value_ranges import ValueRanges
 from bayesrun.compiler.analysis.variables import State
 from bayesrun.compiler.passes.inline import UNDEFINED, Inliner
-from bayesrun.compiler.passes.marginalize.discrete.cases import Cases, Splitter, tabulate
+from bayesrun.compiler.passes.marginalize.discrete.cases import (
+    Cases,
+    Splitter,
+    find_copies,
+    tabulate,
+)
 from bayesrun.compiler.passes.marginalize.discrete.elimination import SumPlan, eliminate
 from bayesrun.compiler.passes.marginalize.discrete.groups import largest_count
 from bayesrun.compiler.passes.marginalize.discrete.potentials import Potentials, combine
@@ -66,6 +71,8 @@ class Summation:
     def unknowns(self) -> Unknowns:
         counted, needs = largest_count(self.densities, ValueRanges(self.bound)), dict(self.needs)
         unknowns = list_unknowns(self.bound, self.blocks, counted, 0, needs)
+        if unknowns.windowed.any():  # windows only grow, so a refusal need not wait for them
+            find_copies(self.bound, self.densities, unknowns, self._dependent, self.limit)
         for block in () if self.needs else unknowns.blocks:
             if np.isfinite(edge := unknowns.edge(block)):
                 reach = self._prior_reach(block, unknowns, State(self.bound.variables))

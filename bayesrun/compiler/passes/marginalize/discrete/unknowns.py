@@ -55,10 +55,12 @@ class Unknowns:
         own = self.numbers[block.name][block.cells]
         return float((self.least + self.size - 1)[own][self.windowed[own]].min(initial=np.inf))
 
+    def block_of(self, number: int) -> Block:
+        return self.blocks[np.searchsorted(np.cumsum([*map(len, self.blocks)]), number)]
+
     def too_many_cases(self, number: int) -> ModelError:
         """The refusal, at the statement of the unknown with this number."""
-        block = self.blocks[np.searchsorted(np.cumsum([*map(len, self.blocks)]), number)]
-        return too_many_cases(block.statement.place, block.name)
+        return too_many_cases(self.block_of(number).statement.place, self.block_of(number).name)
 
 
 def list_unknowns(

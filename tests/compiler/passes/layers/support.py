@@ -1,1 +1,0 @@
-from tests.compiler.passes.support import *  # noqa: F403

@@ -1,1 +1,0 @@
-from tests.compiler.passes.support import assert_means  # noqa: F401
