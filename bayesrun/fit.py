@@ -26,8 +26,8 @@ from bayesrun.results.datatree import Groups, Labelled
 from bayesrun.results.record import Record, Segment, joined_draws
 
 if TYPE_CHECKING:
-    from bayesrun.checks.criteria.likelihood import Pointwise
-    from bayesrun.checks.criteria.units import OutcomeNames
+    from bayesrun.checks.criteria.grouping import OutcomeNames
+    from bayesrun.checks.criteria.pointwise import Pointwise
     from bayesrun.checks.evidence.marginal_likelihood import Evidence
     from bayesrun.checks.predict.prediction import Feedback, Prediction
     from bayesrun.checks.predict.prediction_model import NewLevels
@@ -100,7 +100,7 @@ class Posterior(Predictive):
     @cached_property
     def scored_problem(self) -> Problem:
         """The problem that the criteria score: without given states that other data imply."""
-        from bayesrun.checks.criteria.likelihood import without_implied_states
+        from bayesrun.checks.criteria.pointwise import without_implied_states
 
         return without_implied_states(self.problem, self)
 
@@ -112,7 +112,7 @@ class Posterior(Predictive):
         Example:
             fit.log_likelihood()["y"].sum(axis=-1)
         """
-        from bayesrun.checks.criteria.likelihood import log_likelihood, stan_log_likelihood
+        from bayesrun.checks.criteria.pointwise import log_likelihood, stan_log_likelihood
 
         if self.stan_data is not None:
             return stan_log_likelihood(self)
@@ -158,7 +158,7 @@ class Posterior(Predictive):
         return dic(self.scored_problem, self)
 
     def _pointwise(self, by: Any, outcome: OutcomeNames) -> Pointwise:
-        from bayesrun.checks.criteria.likelihood import pointwise, stan_pointwise
+        from bayesrun.checks.criteria.pointwise import pointwise, stan_pointwise
 
         if self.stan_data is not None:
             return stan_pointwise(self, self.stan_data, by, outcome)

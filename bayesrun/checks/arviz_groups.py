@@ -5,7 +5,7 @@ import warnings
 import numpy as np
 
 from bayesrun.arrays import Array
-from bayesrun.checks.criteria.likelihood import LOG_LIK, log_likelihood
+from bayesrun.checks.criteria.pointwise import LOG_LIK, log_likelihood
 from bayesrun.checks.predict.prediction import predict
 from bayesrun.compiler.analysis.variables import Role
 from bayesrun.compiler.problem import Problem

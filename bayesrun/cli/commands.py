@@ -19,7 +19,7 @@ def render(args: Namespace) -> bool:
 
 def course(args: Namespace) -> bool:
     from bayesrun.course.lesson import Setting, write_lessons
-    from bayesrun.course.run import chosen, run_lesson
+    from bayesrun.course.syllabus import chosen, run_lesson
 
     names = chosen(args.lessons)
     args.out.mkdir(parents=True, exist_ok=True)

@@ -9,9 +9,9 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from bayesrun.arrays import Array
-from bayesrun.checks.criteria.likelihood import Likelihood, Pointwise
+from bayesrun.checks.criteria.grouping import Units, units_of
+from bayesrun.checks.criteria.pointwise import Likelihood, Pointwise
 from bayesrun.checks.criteria.psis import in_batches, leave_out, log_mean
-from bayesrun.checks.criteria.units import Units, units_of
 from bayesrun.checks.states import free_values
 from bayesrun.compiler.problem import Problem
 from bayesrun.errors import ModelError

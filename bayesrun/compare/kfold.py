@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 
 from bayesrun.arrays import Array
-from bayesrun.checks.criteria.likelihood import Likelihood, Pointwise
+from bayesrun.checks.criteria.grouping import OutcomeNames, Units, units_of
+from bayesrun.checks.criteria.pointwise import Likelihood, Pointwise
 from bayesrun.checks.criteria.psis import log_mean
-from bayesrun.checks.criteria.units import OutcomeNames, Units, units_of
 from bayesrun.checks.states import free_values
 from bayesrun.compare.criteria import Criterion, as_criterion, naming_units
 from bayesrun.compiler.analysis.censoring import hidden_read

@@ -13,7 +13,7 @@ from scipy.special import softmax
 
 from bayesrun.arrays import Array
 from bayesrun.checks.criteria.comparing import CRITERIA, matched_observations, ranking
-from bayesrun.checks.criteria.units import OutcomeNames, units_of
+from bayesrun.checks.criteria.grouping import OutcomeNames, units_of
 from bayesrun.compare.criteria import Criterion
 from bayesrun.compiler.problem import Problem
 from bayesrun.errors import DataError, ModelError

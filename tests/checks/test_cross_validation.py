@@ -11,7 +11,7 @@ from scipy import signal, stats
 from scipy.special import logsumexp
 
 import bayesrun as br
-from bayesrun.checks.criteria.likelihood import pointwise
+from bayesrun.checks.criteria.pointwise import pointwise
 from bayesrun.checks.criteria.psis import leave_out
 
 pytestmark = pytest.mark.filterwarnings("ignore::bayesrun.ConvergenceWarning")

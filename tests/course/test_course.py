@@ -8,7 +8,7 @@ import pytest
 
 import bayesrun as br
 from bayesrun.cli.main import main
-from bayesrun.course import Lesson, example, run
+from bayesrun.course import Lesson, example, syllabus
 
 COIN = {"k": 7, "N": 24}
 
@@ -16,13 +16,13 @@ COIN = {"k": 7, "N": 24}
 def test_the_whole_course_matches_on_both_engines(tmp_path, monkeypatch):
     lessons = {}
 
-    def keep(name, setting, run_lesson=run.run_lesson):
+    def keep(name, setting, run_lesson=syllabus.run_lesson):
         return lessons.setdefault(name, run_lesson(name, setting))
 
-    monkeypatch.setattr(run, "run_lesson", keep)
+    monkeypatch.setattr(syllabus, "run_lesson", keep)
     assert main(["course", "--out", str(tmp_path)]) == 0
 
-    assert set(lessons) == {path.stem for path in run.SCRIPTS.glob("[a-z]*.py")}
+    assert set(lessons) == {path.stem for path in syllabus.SCRIPTS.glob("[a-z]*.py")}
     fits = [(name, fit) for name, lesson in lessons.items() for fit in lesson.fits]
     assert [fit.backend for _, fit in fits] == ["jags", "stan"] * 11
     assert all(fit.converged for _, fit in fits)
@@ -36,9 +36,9 @@ def test_the_whole_course_matches_on_both_engines(tmp_path, monkeypatch):
 
 
 def test_a_wrong_number_is_shown_and_exits_3(tmp_path, monkeypatch, capsys):
-    script = (run.SCRIPTS / "grid.py").read_text("utf-8")
+    script = (syllabus.SCRIPTS / "grid.py").read_text("utf-8")
     (tmp_path / "grid.py").write_text(script.replace("0.143", "0.144"), "utf-8")
-    monkeypatch.setattr(run, "SCRIPTS", tmp_path)
+    monkeypatch.setattr(syllabus, "SCRIPTS", tmp_path)
     assert main(["course", "grid", "--out", str(tmp_path)]) == 3
     assert "should be 0.144" in capsys.readouterr().err
     assert "4 of 5 numbers match" in (tmp_path / "index.html").read_text("utf-8")
@@ -50,7 +50,7 @@ def test_an_unknown_lesson_is_bad_input(tmp_path, capsys):
 
 
 def test_a_lesson_runs_on_its_own(tmp_path):
-    subprocess.run([sys.executable, run.SCRIPTS / "updating.py"], cwd=tmp_path, check=True)
+    subprocess.run([sys.executable, syllabus.SCRIPTS / "updating.py"], cwd=tmp_path, check=True)
     assert "4 of 4 numbers match" in (tmp_path / "updating.html").read_text("utf-8")
 
 

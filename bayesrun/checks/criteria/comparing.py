@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Literal, get_args
 import numpy as np
 
 from bayesrun.arrays import Array
-from bayesrun.checks.criteria.units import OutcomeNames, chosen_outcomes
+from bayesrun.checks.criteria.grouping import OutcomeNames, chosen_outcomes
 from bayesrun.compiler.analysis.censoring import intervals
 from bayesrun.compiler.analysis.formulas import Formulas
 from bayesrun.compiler.analysis.variables import Role, State

@@ -19,7 +19,6 @@ from bayesrun.compiler.analysis.laws import LawValues, parameters_of
 from bayesrun.compiler.analysis.order import schedule
 from bayesrun.compiler.analysis.terms import Fixed
 from bayesrun.compiler.analysis.variables import Role, State
-from bayesrun.compiler.numeric.counts import LatentCounts
 from bayesrun.compiler.numeric.evaluate import (
     chunks,
     compute,
@@ -28,6 +27,7 @@ from bayesrun.compiler.numeric.evaluate import (
     row_log_density,
     start_state,
 )
+from bayesrun.compiler.numeric.latent_counts import LatentCounts
 from bayesrun.compiler.numeric.repair import Repair
 from bayesrun.compiler.numeric.scales import UNIT, Scale, argument_scales, data_scales, window
 from bayesrun.compiler.numeric.support import constrain, unconstrain

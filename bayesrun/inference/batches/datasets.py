@@ -46,10 +46,10 @@ class _InOrder:
 def datasets_of(given: Any) -> Datasets:
     """The data sets in a group-by, a mapping or a list."""
     if type(given).__name__.endswith("GroupBy"):
-        columns = _group_columns(given)
+        keys = _group_columns(given)
         blank = int(given.ngroup().isna().sum()) if library_of(given) == "pandas" else 0
-        note = f"{counted(blank, 'row')} with a blank {' or '.join(columns)} went into no data set."
-        return Datasets(columns, given, (note,) * bool(blank))
+        note = f"{counted(blank, 'row')} with a blank {' or '.join(keys)} went into no data set."
+        return Datasets(keys, given, (note,) * bool(blank))
     is_table = library_of(given) in ("pandas", "polars", "pyarrow")
     if is_table or isinstance(given, str | os.PathLike) or not isinstance(given, Iterable):
         raise DataError(

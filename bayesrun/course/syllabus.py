@@ -1,4 +1,4 @@
-"""Running the lessons' scripts."""
+"""The course's lessons in order, and how each one's script is run."""
 
 import runpy
 from collections.abc import Sequence

@@ -8,8 +8,14 @@ import numpy as np
 
 from bayesrun.arrays import Array
 from bayesrun.checks.criteria.effects import Effects, own_effects
+from bayesrun.checks.criteria.grouping import (
+    OutcomeNames,
+    Units,
+    chosen_outcomes,
+    grouped,
+    units_of,
+)
 from bayesrun.checks.criteria.latent_sums import UnitDensities, owners
-from bayesrun.checks.criteria.units import OutcomeNames, Units, chosen_outcomes, grouped, units_of
 from bayesrun.checks.states import free_values, unconverged
 from bayesrun.compiler.analysis.blocks import Block
 from bayesrun.compiler.analysis.bound import bind
