@@ -53,6 +53,7 @@ PASSES = (
     Step("marginalize.discrete.summing:sum_out_discrete", (STAN,), required=True),
     Step("lowering.bounds:lower_bounds", (STAN,), required=True),
     Step("reduce.survival:integrate_out_survival", (JAGS,)),
+    Step("reduce.m_arrays:reduce_m_arrays"),
     Step("reduce.least_squares:reduce_normal_rows"),
     Step("reduce.merging:merge_rows"),
     Step("canonical:canonicalize", (STAN,)),
