@@ -22,6 +22,7 @@ from bayesrun.compiler.numeric.evaluate import needed_states
 from bayesrun.compiler.numeric.start import Start, starting_values
 from bayesrun.compiler.passes.contract import Context
 from bayesrun.compiler.passes.pipeline import Rewritten, rewrite
+from bayesrun.compiler.passes.prune import prune
 from bayesrun.compiler.passes.reach import jags_can_follow_spread, priors
 from bayesrun.compiler.problem import Problem
 from bayesrun.compiler.targets import Target
@@ -141,7 +142,7 @@ class Translation:
 
     def weak_effects(self, segment: Segment) -> frozenset[str]:
         """Found by how much of its prior's variance is left to each standardised effect."""
-        bound = self.problem.bound
+        bound = prune(self.problem.bound)  # without the effects of years that are only forecast
         layers = [
             block
             for block in (bound.blocks_of(prior)[0] for prior in priors(bound, "dnorm"))

@@ -76,7 +76,8 @@ def test_what_sort_identifies_is_judged_and_not_its_inputs():
 def test_jags_is_run_again_with_effects_non_centred_if_its_draws_show_them_to_be_weak(tmp_path):
     model = br.Model.from_jags("""model {
       m ~ dnorm(0, 0.01)  s ~ dunif(0, 0.02)
-      for (j in 1:8) { u[j] ~ dnorm(m, pow(s, -2))  y[j] ~ dt(u[j], 1, 1000) }
+      for (j in 1:10) { u[j] ~ dnorm(m, pow(s, -2)) }  # the last two are only forecast
+      for (j in 1:8) { y[j] ~ dt(u[j], 1, 1000) }
     }""")
     fit = model.fit({"y": [1] * 8}, backend="jags", seed=1)
     assert "Made u non-centred" in " ".join(fit.rewrites)

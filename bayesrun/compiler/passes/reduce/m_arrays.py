@@ -83,6 +83,7 @@ def reduce_m_arrays(bound: BoundModel, context: Context) -> Rewrite | None:
     at, happened = np.transpose(list(trials))
     count = np.array(list(trials.values()))
     loop, (y, at, n) = _columns(draft, first, won=count * happened, at=at + 1, trials=count)
+    assert isinstance(y, Ref)
     law, like = Law("dbin", (ref(chances, at), n)), first.statement
     draft.statements.append(Stochastic(y, law, loops=(loop,), place=like.place))
     draft.statements.append(constant(draft, context.target, like, orders))
