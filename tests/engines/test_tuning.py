@@ -36,6 +36,19 @@ def test_a_normal_posterior_gives_its_covariance_from_few_draws():
     assert metric.mismatch(np.diag(covariance), covariance) == pytest.approx(401**0.5)
 
 
+@pytest.mark.parametrize(("size", "least", "most"), [(4000, 2.5, 4), (20, 1, 1.5)])
+def test_entangled_coordinates_move_faster_only_among_many_others(size, least, most):
+    points = np.random.default_rng(0).normal(size=(80, size))
+    gradients = -points.copy()
+    precision = np.array([[1, 0.85], [0.85, 1]])
+    points[:, :2] = points[:, :2] @ np.linalg.inv(np.linalg.cholesky(precision))
+    gradients[:, :2] = -points[:, :2] @ precision
+    diagonal = metric.estimate(points, gradients, dense=False)
+    speeds = np.sqrt(metric.hastened(diagonal, points, gradients))
+    assert (least < speeds[:2]).all() and (speeds[:2] < most).all()
+    assert speeds[2:] == pytest.approx(1)
+
+
 def test_a_pilot_straightens_a_ridge_and_the_fit_can_go_on(tmp_path):
     fit = SHAPES.fit(RIDGE, **PILOT)
     assert fit.record.warmup == 100

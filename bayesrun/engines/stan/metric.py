@@ -10,6 +10,8 @@ import numpy as np
 from bayesrun.arrays import Array
 
 _RIDGE = 1e-5
+_OWN_SHARE = 0.8  # the size of the correlation between a coordinate and its gradient
+_ERROR_SHARE = 0.05  # of the leapfrog's error in energy, that hastened coordinates may add
 _NOTABLE = 2.0  # a variance this far from the diagonal's, either way, is not taken for noise
 
 
@@ -30,6 +32,24 @@ def estimate(points: Array, gradients: Array, *, dense: bool) -> Array:
     directions = basis @ vectors[:, notable]
     shape = np.eye(len(scale)) + directions * (values[notable] - 1) @ directions.T
     return (shape + shape.T) / 2 * np.outer(scale, scale)
+
+
+def entangled(points: Array, gradients: Array) -> Array:
+    """For each coordinate, whether its gradient depends much on the others."""
+    points, gradients = points - points.mean(0), gradients - gradients.mean(0)
+    return np.abs((points * gradients).mean(0)) < _OWN_SHARE * points.std(0) * gradients.std(0)
+
+
+def hastened(diagonal: Array, points: Array, gradients: Array) -> Array:
+    """A diagonal metric in which a few entangled coordinates, among many others, move faster.
+
+    A spread among thousands of effects has further to go than they have, but its trajectories end
+    when theirs turn. Its speed costs little: the error in energy is a sum over all the coordinates
+    of the fourth power of each one's speed, counted in its sds given the rest.
+    """
+    slow = entangled(points, gradients)
+    speed = (_ERROR_SHARE * len(slow) / max(1, slow.sum())) ** 0.25
+    return np.where(slow, np.maximum(diagonal, speed**2 / gradients.var(0)), diagonal)
 
 
 def mismatch(one: Array, other: Array) -> float:

@@ -20,6 +20,9 @@ _EARLIEST_END = 2
 REFINING_STAGE = 3
 _SETTLED = 3.0  # the mismatch between one stage's metric and the next
 _MOST_DENSE = 600  # dimensions
+# The best acceptance rate for many independent coordinates (Beskos and others, 2013), and how
+# many of those it takes for each coordinate that is not.
+_BOLD_ADAPT_DELTA, _MANY_INDEPENDENT = 0.65, 100
 
 type Start = Mapping[str, Array]
 
@@ -42,6 +45,7 @@ class Pilot(NamedTuple):
     metric: Array | None = None
     steps: float = 0.0  # per iteration, lately
     finished: bool = False
+    adapt_delta: float | None = None  # if the posterior allows longer steps than Stan's own
 
     @property
     def next_iterations(self) -> int:
@@ -70,7 +74,10 @@ def advance(
     steps = float(np.mean([stage.steps[iterations // 2 :] for stage in stages]))
     finished = settled or len(stages) > 1 or number + 1 == len(_STAGES)
     lasts = [stage.last for stage in stages]
-    return Pilot(lasts, number + 1, previous if found is None else found, steps, finished)
+    others = metric.entangled(points, gradients).sum()
+    is_simple = settled and points.shape[1] > _MANY_INDEPENDENT * (5 + others)
+    found, delta = previous if found is None else found, _BOLD_ADAPT_DELTA if is_simple else None
+    return Pilot(lasts, number + 1, found, steps, finished, delta)
 
 
 def _arrival(stage: Stage) -> int:
@@ -87,8 +94,9 @@ def _best_metric(points: Array, gradients: Array, data_size: int) -> Array | Non
         diagonal = metric.estimate(points, gradients, dense=False)
     if not (size and np.isfinite(diagonal).all() and (diagonal > 0).all()):
         return None
+    plain = metric.hastened(diagonal, points, gradients)
     if size > _MOST_DENSE or len(np.unique(points[:, 0])) < min(size, 60):
-        return diagonal
+        return plain
     dense = metric.estimate(points, gradients, dense=True)
     step, extra = 3000 + 30 * size + 5 * data_size, size**2 + size**3 / 100  # rough nanoseconds
-    return dense if metric.mismatch(dense, diagonal) > 1.2 * (1 + extra / step) else diagonal
+    return dense if metric.mismatch(dense, diagonal) > 1.2 * (1 + extra / step) else plain

@@ -136,6 +136,7 @@ class StanSampler:
             arguments = settings.adapting(job.options, warmup)
             if self._pilot.metric is not None:
                 arguments |= settings.with_metric(self._pilot.metric, warmup)
+                arguments.setdefault("adapt_delta", self._pilot.adapt_delta)
         return arguments | {
             "seed": self._seed,
             "chain_ids": 1 + (self._job.stream * _RUNS_PER_STREAM + self._runs) * chains,
