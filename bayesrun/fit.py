@@ -10,7 +10,7 @@ from collections.abc import Mapping, Sequence
 from functools import cached_property
 from os import PathLike
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, cast
+from typing import TYPE_CHECKING, Any, Self, cast
 
 import numpy as np
 
@@ -366,6 +366,16 @@ class Fit(Posterior):
         from bayesrun.inference.storage.fits import save_fit
 
         return save_fit(self, path)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A fit is pickled as it is saved, so that it can pass between processes."""
+        from bayesrun.inference.storage.fits import from_bytes, to_bytes
+
+        return from_bytes, (to_bytes(self),)
+
+    def __copy__(self) -> Self:
+        vars(twin := object.__new__(type(self))).update(vars(self))
+        return twin
 
     def report(self, path: str | PathLike[str]) -> Path:
         """Write one HTML page about the fit, which needs no network, and return its path.

@@ -1,11 +1,9 @@
 """The inside of the process that makes a batch's fits, one after another."""
 
-import io
 import os
 import pickle
 import time
 from dataclasses import dataclass, field, replace
-from pathlib import Path
 from typing import Any
 
 from bayesrun import __version__
@@ -21,7 +19,7 @@ from bayesrun.inference.batches.task import JobResult, failure
 from bayesrun.inference.mcmc.driver import run_fit
 from bayesrun.inference.mcmc.handwritten import Posed, StanProblem
 from bayesrun.inference.mcmc.settings import Settings
-from bayesrun.inference.storage.fits import load_fit, write_fit
+from bayesrun.inference.storage.fits import from_bytes, to_bytes
 from bayesrun.inputs.dataset import Dataset
 from bayesrun.language.spec.statements import Spec
 from bayesrun.results.cells import label_column
@@ -67,13 +65,12 @@ def run(pickled: bytes) -> JobResult:
     began = time.perf_counter()
     try:
         job: FitJob = pickle.loads(pickled)
-        fit, file = _fit(job), io.BytesIO()
-        if job.saved is None:
-            write_fit(fit, file)
+        fit = _fit(job)
+        file = to_bytes(fit) if job.saved is None else None
         result = _result(fit) | {"criteria": {name: score(fit, name) for name in job.criteria}}
     except Exception as error:
         return failure(error, time.perf_counter() - began)
-    return JobResult(result | {"seconds": time.perf_counter() - began}, file.getvalue() or None)
+    return JobResult(result | {"seconds": time.perf_counter() - began}, file)
 
 
 def _fit(job: FitJob) -> Fit:
@@ -87,8 +84,7 @@ def _fit(job: FitJob) -> Fit:
         if settings.backend == Target.STAN and not (job.may_install or compiler.available()):
             settings = replace(settings, backend=Target.JAGS.value)
         return run_fit(job.subject(), settings, progress=False)
-    Path("fit.parquet").write_bytes(job.saved)
-    return load_fit("fit.parquet")
+    return from_bytes(job.saved)
 
 
 def _result(fit: Fit) -> dict[str, Any]:

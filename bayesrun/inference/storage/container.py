@@ -53,10 +53,10 @@ def write(
 
 
 class Container:
-    """A file that has passed its checksum."""
+    """A file that has passed its checksum. If its bytes are `given`, `path` only names it."""
 
-    def __init__(self, path: Path) -> None:
-        content = memoryview(_content(path))
+    def __init__(self, path: Path, given: bytes | None = None) -> None:
+        content = memoryview(given or _content(path))
         end = max(len(content) - _footer_size(content), _SIZE_BYTES + _CHECKSUM_BYTES)
         body, stated = content[: end - _CHECKSUM_BYTES], content[end - _CHECKSUM_BYTES : end]
         checksum = hashlib.sha256(body)

@@ -1,5 +1,6 @@
 """A fit as one Parquet file, and back. See docs/reference/file-format.md."""
 
+import io
 from collections.abc import Mapping
 from dataclasses import replace
 from os import PathLike
@@ -28,11 +29,21 @@ def save_fit(fit: Fit, path: str | PathLike[str]) -> Path:
     """Write the fit to a path, whole or not at all."""
     path = Path(path).expanduser()
     with replacing(path) as file:
-        write_fit(fit, file)
+        _write(fit, file)
     return path
 
 
-def write_fit(fit: Fit, file: BinaryIO) -> None:
+def to_bytes(fit: Fit) -> bytes:
+    """What `save_fit` would write, for sending to another process."""
+    _write(fit, file := io.BytesIO())
+    return file.getvalue()
+
+
+def from_bytes(content: bytes) -> Fit:
+    return load_fit("fit.parquet", content)
+
+
+def _write(fit: Fit, file: BinaryIO) -> None:
     """Write the fit to an empty file that is open for reading and writing."""
     columns, contents = _table(fit)
     software = versions(fit.backend)
@@ -88,10 +99,10 @@ def _kept(fit: Fit, name: str) -> Array:
     return np.asarray(layout.shown & computable)
 
 
-def load_fit(path: str | PathLike[str]) -> Fit:
+def load_fit(path: str | PathLike[str], content: bytes | None = None) -> Fit:
     """The fit in a file. Its parameters are read, and all else is computed from them."""
     path = Path(path).expanduser()
-    file = container.Container(path)
+    file = container.Container(path, content)
     with container.reading(path):
         whole = file.document
         subject, settings = document.read_subject(whole), Settings.checked(**whole["settings"])

@@ -1,5 +1,6 @@
 import io
 import json
+import pickle
 import resource
 import subprocess
 import sys
@@ -153,3 +154,9 @@ def test_saving_keeps_a_private_file_private_and_refuses_a_folder(fit, saved):
     assert fit.save(saved).stat().st_mode & 0o777 == 0o600
     with pytest.raises(br.DataError, match="not a file"):
         fit.save(saved.parent)
+
+
+def test_a_fit_survives_pickling(fit):
+    again = pickle.loads(pickle.dumps(fit))
+    pd.testing.assert_frame_equal(again.summary(), fit.summary())
+    np.testing.assert_array_equal(again["many"], fit["many"])
