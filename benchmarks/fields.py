@@ -3,8 +3,8 @@
     python benchmarks/fields.py [CASE...] [--chains N] [--seed N]
 
 The rate is the smallest bulk ESS of the scored variables per CPU second, compiling left out.
-bayesrun has default settings, and if those choose JAGS, it is also run on Stan. The
-hand-written program has Stan's own warm-up and 1,000 draws.
+The ratio is that of bayesrun with default settings. If those choose JAGS, its rate on Stan is shown
+too. The hand-written program has Stan's own warm-up and 1,000 draws. Quick fits are repeated.
 """
 
 import argparse
@@ -17,6 +17,8 @@ from contender import cpu_seconds, least_ess
 from scipy import interpolate, sparse
 
 import bayesrun as br
+
+ENOUGH_SECONDS = 4
 
 
 class Case(NamedTuple):
@@ -160,17 +162,32 @@ CASES = {
 }
 
 
-def measure(model: br.Model, data: Any, scored: tuple[str, ...], **settings: Any) -> tuple:
-    """The rate, a description of the run, and the scored draws as (parameter, chain, draw)."""
-    compiling = settings | {"backend": "stan", "chains": 1, "draws": 4, "warmup": 1}
-    model.fit(data, **compiling)
-    began = cpu_seconds()
-    fit = model.fit(data, **settings)
-    arrays = [np.asarray(fit[name]) for name in scored]
-    seconds = cpu_seconds() - began
-    table = np.vstack([np.moveaxis(a.reshape(*a.shape[:2], -1), 2, 0) for a in arrays])
-    rate, verdict = least_ess(table) / seconds, "converged" if fit.converged else "not converged"
-    return rate, f"{rate:,.1f} ({seconds:.1f} s on {fit.backend}, {verdict})", table
+class Measurement(NamedTuple):
+    """`draws` are the last fit's scored ones, as (parameter, chain, draw)."""
+
+    rate: float
+    backend: str
+    text: str
+    draws: Any
+
+
+def measure(
+    model: br.Model, data: Any, scored: tuple[str, ...], seed: int, **settings: Any
+) -> Measurement:
+    for backend in [settings["backend"]] if "backend" in settings else ["stan", "auto"]:
+        model.fit(data, **settings | {"backend": backend, "chains": 1, "draws": 4, "warmup": 1})
+    seconds, effective, converged = [], [], []
+    while sum(seconds) < ENOUGH_SECONDS:
+        began = cpu_seconds()
+        fit = model.fit(data, seed=seed + len(seconds), **settings)
+        arrays = [np.asarray(fit[name]) for name in scored]
+        seconds.append(cpu_seconds() - began)
+        table = np.vstack([np.moveaxis(a.reshape(*a.shape[:2], -1), 2, 0) for a in arrays])
+        effective.append(least_ess(table))
+        converged.append(fit.converged)
+    rate, verdict = sum(effective) / sum(seconds), f"{sum(converged)} of {len(converged)} converged"
+    text = f"{rate:,.1f} ({np.mean(seconds):.2f} s on {fit.backend}, {verdict})"
+    return Measurement(rate, fit.backend, text, table)
 
 
 def main() -> None:
@@ -182,18 +199,17 @@ def main() -> None:
     warnings.simplefilter("ignore", br.ConvergenceWarning)
     by_hand = {"backend": "stan", "draws": 1000, "warmup": 1000, "optimize": False}
     by_hand |= {"options": {"adapt_delta": 0.8}, "chains": given.chains}
-    print("| case | hand-written | bayesrun | ratio | largest gap in means, in sd |")
+    print("| case | hand-written | bayesrun | ratio | on Stan | largest gap in means, in sd |")
     for name in given.cases or CASES:
         model, stan, data, scored = CASES[name]
         our_data, their_data = data()
-        theirs = measure(br.Model.from_stan(stan), their_data, scored, seed=given.seed, **by_hand)
-        ours = measure(model, our_data, scored, seed=given.seed)
-        if "jags" in ours[1]:
-            on_stan = measure(model, our_data, scored, seed=given.seed, backend="stan")
-            ours = max(ours[0], on_stan[0]), f"{ours[1]}; {on_stan[1]}", on_stan[2]
-        gaps = np.abs(ours[2].mean((1, 2)) - theirs[2].mean((1, 2))) / theirs[2].std((1, 2))
-        ratio = ours[0] / theirs[0]
-        print(f"| {name} | {theirs[1]} | {ours[1]} | {ratio:.1f} | {gaps.max():.2f} |", flush=True)
+        ours = on_stan = measure(model, our_data, scored, given.seed)
+        if ours.backend != "stan":
+            on_stan = measure(model, our_data, scored, given.seed, backend="stan")
+        theirs = measure(br.Model.from_stan(stan), their_data, scored, given.seed, **by_hand)
+        gap = np.abs(ours.draws.mean((1, 2)) - theirs.draws.mean((1, 2))) / theirs.draws.std((1, 2))
+        cells = name, theirs.text, ours.text, f"{ours.rate / theirs.rate:.1f}"
+        print(f"| {' | '.join(cells)} | {on_stan.rate:,.1f} | {gap.max():.2f} |", flush=True)
 
 
 if __name__ == "__main__":

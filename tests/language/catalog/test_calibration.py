@@ -1,4 +1,4 @@
-"""Simulation-based calibration of the distributions that only Stan has.
+"""Simulation-based calibration of the distributions that JAGS lacks.
 
 One model holds many independent replicates, so that one fit gives the ranks of them all.
 """
@@ -61,8 +61,13 @@ def test_the_truth_ranks_uniformly_among_the_draws(truth_and_fit, name):
     truth, fit = truth_and_fit
     ranks = (np.asarray(fit[name]) < truth[name]).mean((0, 1))
     for column in ranks.T[[0, 4]] if name == "field" else [ranks]:
-        assert stats.kstest(column, "uniform").pvalue > 0.002
-        assert 0.21 < column.std() < 0.37
+        assert_uniform(column)
+
+
+def assert_uniform(ranks):
+    """The bound on their spread is about three standard errors."""
+    assert stats.kstest(ranks, "uniform").pvalue > 0.002
+    assert abs(ranks.std() - 12**-0.5) < 0.5 / np.sqrt(len(ranks))
 
 
 @pytest.mark.filterwarnings("ignore::bayesrun.ConvergenceWarning")
@@ -74,3 +79,62 @@ def test_they_predict_and_cross_validate(truth_and_fit):
         assert np.isfinite(np.asarray(predicted[name])).all()
     assert (np.abs(predicted["time"]) > np.asarray(fit["nondecision"])[..., None]).all()
     assert np.isfinite(fit.loo(outcome="time").elpd)
+
+
+class Zeros(br.Model):
+    copy, row = br.Dim(), br.Dim()
+    exposure = br.Data(copy, row)
+    extra = br.Beta(3, 5).over(copy)
+    barrier = br.Beta(3, 5).over(copy)
+    absent = br.Beta(3, 5).over(copy)
+    mean = br.Gamma(6, rate=4).over(copy)
+    rate = br.Gamma(6, rate=4).over(copy)
+    scale = br.Gamma(6, rate=4).over(copy)
+    counts = br.ZeroInflated(br.Poisson(mean * exposure), p=extra).observed()
+    visits = br.Hurdle(br.Poisson(rate * exposure), p=barrier).observed()
+    amounts = br.Hurdle(br.Gamma(2, rate=scale * exposure), p=absent).observed()
+
+
+PARTIAL_ROWS = br.Model.from_jags("""model {
+  for (r in 1:R) {
+    centre[r] ~ dnorm(0, 1)
+    location[r] ~ dnorm(0, 1)
+    for (j in 1:3) { m[r, j] <- centre[r] * j  l[r, j] <- location[r] * j }
+    for (i in 1:2) {
+      normal[r, i, 1:3] ~ dmnorm(m[r, ], P)
+      student[r, i, 1:3] ~ dmt(l[r, ], P, 3)
+    }
+  }
+}""")
+COPIES = 60
+on_both_engines = pytest.mark.parametrize("backend", ["jags", "stan"])
+
+
+def ranks_of(fit, name, truth):
+    return (np.asarray(fit[name]) < truth).mean((0, 1))
+
+
+@on_both_engines
+@pytest.mark.filterwarnings("ignore::bayesrun.ConvergenceWarning")
+def test_added_zeros_are_calibrated(backend):
+    given = {"exposure": np.tile(np.linspace(0.5, 1.5, 8), (COPIES, 1))}
+    prior = Zeros().prior(given, draws=1, seed=1)
+    given |= {name: np.asarray(prior[name])[0, 0] for name in ("counts", "visits", "amounts")}
+    fit = Zeros().fit(given, backend=backend, chains=1, draws=200, warmup=150, seed=1)
+    for name in "extra", "barrier", "absent", "mean", "rate", "scale":
+        assert_uniform(ranks_of(fit, name, np.asarray(prior[name])[0, 0]))
+
+
+@on_both_engines
+@pytest.mark.filterwarnings("ignore::bayesrun.ConvergenceWarning")
+def test_partly_missing_rows_are_calibrated(backend):
+    given = {"R": COPIES, "P": np.linalg.inv(3 + 2 * np.eye(3))}
+    prior = PARTIAL_ROWS.prior(given, draws=1, seed=1)
+    truth = {n: np.asarray(prior[n])[0, 0] for n in ("centre", "location", "normal", "student")}
+    missing = np.array([[False, False, True], [True, True, False]])
+    given |= {name: np.where(missing, np.nan, truth[name]) for name in ("normal", "student")}
+    fit = PARTIAL_ROWS.fit(given, backend=backend, chains=1, draws=400, warmup=150, seed=1)
+    for name, values in truth.items():
+        ranks = ranks_of(fit, name, values)
+        for column in ranks[:, missing].T if ranks.ndim > 1 else [ranks]:
+            assert_uniform(column)

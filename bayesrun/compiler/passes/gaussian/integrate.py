@@ -174,10 +174,10 @@ def _add_normalisers(draft: Draft, normal: dict[Block, Pairs], atoms: Ref) -> No
 
 def _matrix_normaliser(draft: Draft, block: Block, law: Law) -> Factor:
     """The law itself rejects a matrix that is not positive definite."""
-    table, which = Table.of(block, law.args[1]).settled().distinct()
+    table, which = Table.of(block, *law.args[1:]).settled().distinct()
     table, count = table.with_column("count", np.bincount(which))
     zero: Expr = Ref(draft.add_data("zeros", np.zeros(block.flat_cells.shape[1])))
-    density = LogDensity(zero, Law(law.name, (zero, table.exprs[0])))
+    density = LogDensity(zero, Law(law.name, (zero, *table.exprs)))
     loop, (term,) = table.with_exprs(count * density).install(draft, block.name)
     return Factor(term, loops=(loop,), place=block.statement.place)
 

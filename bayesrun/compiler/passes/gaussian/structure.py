@@ -22,17 +22,18 @@ from bayesrun.compiler.analysis.algebra import Monomial, expand, factorize
 from bayesrun.compiler.analysis.blocks import Block
 from bayesrun.compiler.analysis.bound import BoundModel
 from bayesrun.compiler.analysis.order import components
-from bayesrun.compiler.analysis.terms import direct_reads
+from bayesrun.compiler.analysis.terms import Fixed, direct_reads
 from bayesrun.compiler.analysis.variables import Role
 from bayesrun.compiler.numeric.space import is_continuous
 from bayesrun.compiler.passes.inline import Indivisible, Inliner, element
 from bayesrun.compiler.passes.reach import priors
 from bayesrun.compiler.passes.table import Table
-from bayesrun.language.spec.expressions import Call, Expr, Ref, call, names_in, walk
+from bayesrun.language.catalog.spatial import neighbours
+from bayesrun.language.spec.expressions import Call, Expr, Law, Ref, call, names_in, walk
 from bayesrun.language.spec.name_graph import NameGraph, values_read
 from bayesrun.language.spec.statements import Stochastic
 
-NORMAL_LAWS = ("dnorm", "dmnorm", "dmnorm.vcov")
+NORMAL_LAWS = ("dnorm", "dmnorm", "dmnorm.vcov", "car.proper")
 _PRODUCTS = ("*", "/", "%*%", "inprod")
 _MOST_PARTS = 16  # ways in which the rows of one statement are defined
 _MOST_PRECISIONS = 5_000_000  # elements, over all the rows of a multivariate statement
@@ -268,17 +269,23 @@ class Structure:
             return NormalRows(block, 0, [], [])
         law, width = statement.law, block.flat_cells.shape[1]
         logged = law.name == "dlnorm" and block.role == Role.OBSERVED
-        if not (logged or law.name in NORMAL_LAWS) or len(block) * width**2 > _MOST_PRECISIONS:
+        if not (logged or law.name in NORMAL_LAWS):
             return None
+        numbers, matrices = np.arange(block.cells.size).reshape(len(block), width), None
+        if law.name == "car.proper":
+            pairs = _between_neighbours(block, law, numbers)
+        elif len(block) * width**2 > _MOST_PRECISIONS:
+            return None
+        else:
+            precision = call("inverse", law.args[1]) if law.name == "dmnorm.vcov" else law.args[1]
+            whole = Table.of(block, precision)
+            pairs = _by_element(whole, np.repeat(numbers, width, 1), np.tile(numbers, width))
+            matrices = whole if pairs is None else None
         value = call("log", statement.target) if logged else statement.target
-        precision = call("inverse", law.args[1]) if law.name == "dmnorm.vcov" else law.args[1]
-        numbers = np.arange(block.cells.size).reshape(len(block), width)
         gaps = _by_element(Table.of(block, value - law.args[0]), numbers)
-        matrices = Table.of(block, precision)
-        pairs = _by_element(matrices, np.repeat(numbers, width, 1), np.tile(numbers, width))
         residuals = None if gaps is None else self.opened(block, gaps)
         precisions = [] if pairs is None else self.opened(block, pairs)
-        if residuals is None or precisions is None:
+        if residuals is None or precisions is None or not (precisions or matrices):
             return None
         split = expand if width > 1 else lambda table, expr: [factorize(table, expr)]
         found = NormalRows(
@@ -286,13 +293,29 @@ class Structure:
             numbers.size,
             [Sum(table, expand(table, table.exprs[0])) for table in residuals],
             [Sum(table, split(table, table.exprs[0])) for table in precisions],
-            matrices if pairs is None else None,
+            matrices,
         )
         weights = [each.weights for part in found.precisions for each in part.monomials]
         if any(w.ndim > 1 or (width == 1 and not (w > 0).all()) for w in weights):
             return None
         weights += [each.weights for part in found.residuals for each in part.monomials]
         return found if all(np.isfinite(each).all() for each in weights) else None
+
+
+def _between_neighbours(block: Block, law: Law, numbers: Array) -> Table | None:
+    """A row for each entry of a proper CAR's precision, `tau (I - gamma C) / M`, that is not 0."""
+    tables = [term.value for term in block.terms[1:5] if isinstance(term, Fixed)]
+    if len(tables) < 4 or any((table != table[0]).any() for table in tables):
+        return None
+    weights, adj, num, variances = (table[0] for table in tables)
+    entries, own = neighbours(adj, weights, num, variances).links.tocoo(), np.arange(len(num))
+    left, right = np.append(own, entries.row), np.append(own, entries.col)
+    table = Table.of(block, *law.args[5:]).take(np.repeat(np.arange(len(block)), len(left)))
+    alone, shared = np.append(1 / variances, 0 * entries.data), np.append(0 * own, entries.data)
+    table, diagonal = table.with_column("own", np.tile(alone, len(block)))
+    table, link = table.with_column("link", np.tile(shared, len(block)))
+    (tau, gamma), tags = table.exprs, (numbers[:, left].ravel(), numbers[:, right].ravel())
+    return Table(table.scope, (tau * (diagonal - gamma * link),), tags)
 
 
 def _by_element(table: Table, *tags: Array) -> Table | None:

@@ -32,6 +32,8 @@ DATA = {
     "adj": [2, 3, 1, 3, 1, 2, 5, 4],
     "num": [2, 2, 2, 1, 1, 0],
     "w": [1, 2, 1, 1, 2, 1, 1, 1],
+    "C": [1 / 3, 2 / 3, 1 / 2, 1 / 2, 2 / 3, 1 / 3, 1, 1],
+    "M": [1 / 3, 1 / 2, 1 / 3, 1, 1, 2],
     "area": np.arange(N) % 6 + 1,
 }
 _CROSSED = """for (j in 1:4) { a[j] ~ dnorm(mu, pow(s, -2)) }
@@ -123,6 +125,12 @@ LATENT = {
     "field": (
         "f[1:6] ~ car.normal(adj[], w[], num[], s)  mu ~ dnorm(0, 1)",
         "mu + f[area[i]]",
+        "mu, f",
+    ),
+    "proper field": (
+        """f[1:6] ~ car.proper(m[], C[], adj[], num[], M[], s, rho)  rho ~ dunif(0, 1)
+        for (j in 1:6) { m[j] <- mu * x[j] }  mu ~ dnorm(0, 1)""",
+        "f[area[i]]",
         "mu, f",
     ),
     "lognormal": (
