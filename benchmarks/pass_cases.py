@@ -185,17 +185,24 @@ def similar_trials(rng: Generator) -> Data:
 
 
 @case(
-    "rate",
+    "s p",
     """
-    for (j in 1:J) {
-      rate[j] ~ dgamma(0.001, 0.001)
-      events[j] ~ dpois((background + rate[j]) * exposure)
+    for (t in 1:(T - 1)) {
+      m[t, ] ~ dmulti(pr[t, ], 80)
+      for (j in 1:(t - 1)) { pr[t, j] <- 0 }
+      pr[t, t] <- s[t] * p
+      for (j in (t + 1):(T - 1)) { pr[t, j] <- prod(s[t:j]) * prod(q[t:(j - 1)]) * p }
+      pr[t, T] <- 1 - sum(pr[t, 1:(T - 1)])
+      s[t] ~ dunif(0, 1)
+      q[t] <- 1 - p
     }
-    background ~ dgamma(20, 20)
+    p ~ dunif(0, 1)
     """,
 )
-def faint_sources(rng: Generator) -> Data:
-    return {"J": 4, "exposure": 10, "events": rng.poisson([10, 11, 25, 40])}
+def recaptures(rng: Generator) -> Data:
+    lag = np.arange(19) - np.arange(19)[:, None]
+    seen = np.where(lag >= 0, 0.28 * 0.42**lag, 0)
+    return {"T": 20, "m": rng.multinomial(80, np.column_stack([seen, 1 - seen.sum(1)]))}
 
 
 @case(

@@ -58,7 +58,7 @@ def numbers(table: Table, expr: Expr) -> Array:
     return table.values(expr).reshape(len(table))
 
 
-def observing(table: Table, outcome: Ref, law: str, *args: Expr) -> Table:
+def observing(table: Table, outcome: Expr, law: str, *args: Expr) -> Table:
     """Rows in which a column is observed."""
     table = table.with_exprs(*args).settled()
     return table.with_exprs(LogDensity(outcome, Law(law, table.exprs)))

@@ -1,4 +1,4 @@
-"""What several passes ask about a prior and the rows that depend on it."""
+"""What several passes ask about a prior: its form, the rows that read it, and a point to try."""
 
 from collections.abc import Iterable, Mapping
 

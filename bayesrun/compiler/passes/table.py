@@ -93,6 +93,14 @@ class Table(Rows):
         scope = replace(self.scope, counters={**counters, name: column})
         return replace(self, scope=scope), Ref(name)
 
+    def extended(self, **columns: Array) -> Table:
+        """With new columns, each of which is also a further expression."""
+        table = self
+        for hint, values in columns.items():
+            table, column = table.with_column(hint, values)
+            table = table.with_exprs(*table.exprs, column)
+        return table
+
     def with_cells(self, name: str, cells: Array) -> tuple[Table, Ref]:
         """With columns for the indices of a flat cell of a variable in each row, and its read."""
         table, indices, shape = self, [], self.scope.variables[name].shape

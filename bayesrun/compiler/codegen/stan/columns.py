@@ -18,7 +18,10 @@ from bayesrun.language.spec.text import expression_text
 
 
 class Columns:
-    """An expression that mentions no counter stays a scalar. `before` must run first."""
+    """Prints a statement's expressions as vectors, or as scalars if they mention no counter.
+
+    The lines in `before` must run first.
+    """
 
     def __init__(self, site: Site) -> None:
         self.site, self.symbols = site, site.symbols

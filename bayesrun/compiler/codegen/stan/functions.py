@@ -82,6 +82,7 @@ def _may_be_infinite(site: Site, expr: Expr) -> bool:
 
 
 def spelled(function: str, codes: Sequence[Code]) -> str:
+    """The catalog's Stan text for the function, with operands in brackets only where needed."""
     template = FUNCTIONS[function].stan
     assert template
 

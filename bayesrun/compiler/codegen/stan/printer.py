@@ -53,7 +53,7 @@ _CHEAP = ("+", "-", "*", "/", "neg")
 
 
 class Printer:
-    """`before[n]` are lines that must run first, inside the statement's first n loops."""
+    """Prints a statement's expressions. `before[n]` must run first, inside its first n loops."""
 
     def __init__(self, site: Site, *, hoisting: bool = True) -> None:
         self.site, self.symbols = site, site.symbols

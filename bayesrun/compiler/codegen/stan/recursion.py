@@ -24,7 +24,7 @@ type Blocks = dict[Site, list[Block]]
 
 
 def in_order(sites: Sequence[Site], spell: Callable[[Site], list[Line]]) -> Iterator[Line]:
-    """`spell` is for a statement whose rows do not depend on each other."""
+    """Lines that compute parents first. `spell` prints a statement that is not a recursion."""
     by_name = {
         site: [other for other in sites if other.subject in read]
         for site, read in ((site, set(names_read(site.statement))) for site in sites)

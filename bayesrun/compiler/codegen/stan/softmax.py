@@ -1,5 +1,7 @@
 """Weights of `dcat` and `dmulti` that are exponentials, kept on the log scale.
 
+    w[k] <- exp(eta[k]);  p[k] <- w[k] / sum(w);  y ~ dcat(p)    ->    y ~ categorical_logit(eta)
+
 Both laws normalise their weights, so dividing by the total can be left out too.
 """
 
@@ -14,7 +16,7 @@ from bayesrun.language.spec.statements import Deterministic, Factor
 
 
 class LogWeights:
-    """`added` are the statements that compute the logs."""
+    """Gives weights a twin on the log scale. `added` are the statements that compute the twins."""
 
     def __init__(self, derived: Sequence[Site]) -> None:
         self.added: list[Site] = []
@@ -34,7 +36,7 @@ class LogWeights:
         return term
 
     def _log(self, name: str, axis: int | None) -> str | None:
-        """A variable of logs, but for a term that does not change along the axis."""
+        """The name of the variable's logs, which may be off by a constant along the axis."""
         if (name, axis) not in self._logs:
             self._logs[name, axis] = None
             self._logs[name, axis] = self._made(name, axis)

@@ -52,6 +52,7 @@ def looped(site: Site) -> list[Line]:
 
 
 def one_row(printer: Printer) -> Line:
+    """The body of the statement's loops: an assignment, a `~` or a `target +=`."""
     site, statement = printer.site, printer.site.statement
     match statement:
         case Deterministic(target, value):

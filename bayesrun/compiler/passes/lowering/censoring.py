@@ -140,7 +140,7 @@ def _cut(table: Table, cuts: Expr, positions: Array) -> tuple[Table, Expr]:
 
 
 def _rising(statement: Stochastic, blocks: list[Block]) -> Iterator[Factor]:
-    """Unknown cut points that are out of order are impossible, even between empty intervals."""
+    """A factor that keeps unknown cut points in order, even around intervals with no data."""
     cuts = statement.law.args[1]
     terms = (block.law.args[1] for block in blocks if block.law)
     if any(not isinstance(term, Fixed) and max(term.shape, default=1) > 1 for term in terms):

@@ -41,6 +41,8 @@ class LimitedRows:
 
 
 def tightest(lowers: Sequence[Expr], uppers: Sequence[Expr]) -> tuple[Expr | None, Expr | None]:
+    """The greatest of the lower ends and the least of the upper, or None where there is none."""
+
     def extreme(function: str, ends: Sequence[Expr], none: float) -> Expr | None:
         ends = [end for end in dict.fromkeys(ends) if end != Number(none)]
         numbers = [end.value for end in ends if isinstance(end, Number)]

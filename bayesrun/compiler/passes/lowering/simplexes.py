@@ -35,7 +35,7 @@ def uneven_simplexes(bound: BoundModel) -> BoundModel:
 
 
 def _fixed_zeros(bound: BoundModel, block: Block) -> Array:
-    """What is 0 while every unknown is NaN is always 0."""
+    """A mask of the concentrations that are 0 whatever the unknowns are."""
     assert block.law
     with np.errstate(all="ignore"):
         state = derive_needed(bound, State(bound.variables))

@@ -31,7 +31,7 @@ from bayesrun.compiler.passes.marginalize.layer import (
     Layer,
     LayerRows,
     NotConjugate,
-    could_be_alike,
+    clearly_differ,
     held_in_range,
     prior_shapes,
 )
@@ -129,11 +129,8 @@ def _collapse_gamma(layer: Layer, draft: Draft, target: Target) -> None:
     if (exposures.known < 0).any() or counts[exposures.known == 0].any():
         raise NotConjugate
     easy_as_written = target == Target.JAGS or (len(events) < _FEW_GROUPS and events.all())
-    if (
-        easy_as_written
-        and len(counts) < _FEW_ROWS * len(events)
-        and _clearly_differ(events, exposed)
-    ):
+    few_rows = len(counts) < _FEW_ROWS * len(events)
+    if easy_as_written and few_rows and _rates_differ(events, exposed):
         raise NotConjugate
     total = add_row_data(draft, prior, "events", events)
     exposure = times(
@@ -152,13 +149,13 @@ def _collapse_gamma(layer: Layer, draft: Draft, target: Target) -> None:
     return layer.replace(draft, marginal, *statements, constant(draft, target, prior, split))
 
 
-def _clearly_differ(events: Array, exposed: Array) -> bool:
+def _rates_differ(events: Array, exposed: Array) -> bool:
     seen, exposed = events[exposed > 0], exposed[exposed > 0]
     if len(seen) < 2 or not seen.any():
         return False
     expected = exposed * seen.sum() / exposed.sum()
     ratio = np.sum((seen - expected) ** 2 / expected) / (len(seen) - 1)
-    return not could_be_alike(ratio, len(seen) - 1)
+    return clearly_differ(ratio, len(seen) - 1)
 
 
 def _collapse_dirichlet(layer: Layer, draft: Draft, target: Target) -> None:

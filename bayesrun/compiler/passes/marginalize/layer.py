@@ -1,6 +1,7 @@
-"""A layer of free effects with every observation of it, as the conjugate pairs need them.
+"""A layer of group effects with all the observations that read it, for the conjugate pairs.
 
-A group is one row of the layer's statement. Arrays "per row" run over all the observations.
+In `u[j] ~ dgamma(a, b); y[i] ~ dpois(u[g[i]])` the layer is `u`, and a group is one of its rows.
+Arrays "per row" run over all the observations.
 """
 
 from __future__ import annotations
@@ -34,7 +35,7 @@ _LARGEST_SHAPE = 1e10
 _LARGE_SHAPE = 1e7
 _PRIOR_DRAWS = 200
 _FEW_DIFFERENCES = 1.5
-_UNLIKELY, _UNLIKELY_IF_COSTLY = 1e-4, 0.05
+_UNLIKELY = 1e-4
 _MOST_PARTS = 16
 
 
@@ -57,7 +58,7 @@ class LayerRows:
 
 @dataclass(frozen=True, eq=False)
 class GroupTerm:
-    """A monomial whose unknown part is the same throughout each group: `columns` are by group."""
+    """`known` per row, times an `unknown` that is one value in each group, over its `columns`."""
 
     known: Array
     unknown: Expr
@@ -134,7 +135,7 @@ class Layer:
         return replace(product, factors=others)
 
     def shared(self, sums: Sequence[Sequence[Monomial]]) -> list[GroupTerm]:
-        """A sum for each part as one sum for all, whose unknowns do not vary within a group."""
+        """Join the parts' monomials into terms over all rows. No unknown may vary in a group."""
         found: dict[tuple[Expr, tuple[int, ...], int], list[tuple[Array, Array, Table]]] = {}
         start = 0
         for part, products in zip(self.parts, sums, strict=True):
@@ -190,16 +191,12 @@ class Layer:
             draft.swap(statement, *draft.where(statement, rest, f"{blocks[0].name}_other"))
 
 
-def could_be_alike(
-    ratio: float, between: float, within: float = 1e6, *, costly: bool = False
-) -> bool:
-    """Whether the groups could all be nearly alike, by an F ratio and its degrees of freedom.
+def clearly_differ(ratio: float, between: float, within: float = 1e6) -> bool:
+    """Whether groups are far from alike, by an F ratio and its degrees of freedom.
 
-    Only then do Gibbs steps on a layer mix badly; otherwise they are cheaper than its marginal.
-    A `costly` marginal still has a term with predictors for every observation.
+    Gibbs steps on such a layer mix well, and are cheaper than its marginal.
     """
-    unlikely = _UNLIKELY_IF_COSTLY if costly else _UNLIKELY
-    return not (ratio > _FEW_DIFFERENCES and fdtrc(between, within, ratio) < unlikely)
+    return bool(ratio > _FEW_DIFFERENCES and fdtrc(between, within, ratio) < _UNLIKELY)
 
 
 def prior_shapes(bound: BoundModel, layer: Block) -> list[Array]:
@@ -211,7 +208,7 @@ def prior_shapes(bound: BoundModel, layer: Block) -> list[Array]:
 
 
 def held_in_range(args: tuple[Expr, ...], size: Expr, drawn: Array) -> tuple[Expr, ...]:
-    """The arguments, scaled down together where `size` is huge, if the prior lets it be."""
+    """The arguments, capped together where `size` is huge. Only if the prior has `drawn` such."""
     if (drawn < _LARGE_SHAPE).all():
         return args
     return tuple(arg * call("min", 1, _LARGEST_SHAPE / size) for arg in args)

@@ -1,4 +1,4 @@
-"""One layer of normal group effects under normal observations.
+"""Marginalize one layer of normal group effects under normal observations.
 
     u[j] ~ dnorm(mu, q)         becomes     mean[j] ~ dnorm(mu, 1 / (1 / q + 1 / (n[j] * tau)))
     y[i] ~ dnorm(u[g[i]], tau)              contrast[k] ~ dnorm(0, tau)
@@ -10,26 +10,24 @@ of equal size merge later. `passes.gaussian` handles every other normal structur
 
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import reduce
-from operator import add
 
 import numpy as np
 
 from bayesrun.arrays import Array
-from bayesrun.compiler.analysis.algebra import ONE, expand, factorize, times
+from bayesrun.compiler.analysis.algebra import ONE, added, expand, factorize, times
 from bayesrun.compiler.analysis.terms import Fixed
 from bayesrun.compiler.passes.draft import Draft
-from bayesrun.compiler.passes.editing import add_row_data, constant
+from bayesrun.compiler.passes.editing import add_row_data, constant, weighted_sum
 from bayesrun.compiler.passes.marginalize.layer import (
     GroupTerm,
     Layer,
     NotConjugate,
-    could_be_alike,
+    clearly_differ,
 )
 from bayesrun.compiler.passes.reach import jags_can_follow_spread
 from bayesrun.compiler.passes.table import Table
 from bayesrun.compiler.targets import Target
-from bayesrun.language.spec.expressions import Expr, Law, Number, Ref, call, substitute
+from bayesrun.language.spec.expressions import Expr, Law, Ref, call, substitute
 from bayesrun.language.spec.statements import Statement, Stochastic
 
 
@@ -47,25 +45,23 @@ def collapse_normal(layer: Layer, draft: Draft, target: Target) -> None:
     y = layer.per_row(lambda part: part.known(0).ravel())
     y = y - sum(offset.known for offset in offsets if offset.unknown == ONE)
     offsets = [offset for offset in offsets if offset.unknown != ONE]
-    if target == Target.JAGS and _clearly_differ(rotation, y, offsets, noise):
+    if target == Target.JAGS and _suits_gibbs(rotation, y, offsets, noise):
         raise NotConjugate
 
     estimate = add_row_data(draft, prior, "estimate", rotation.between(y))
-    shifts = [
-        _weighted(
-            add_row_data(draft, prior, "predictor", known), known, layer.in_group(draft, offset)
-        )
-        for offset in offsets
-        if (known := rotation.between(offset.known)).any()
-    ]
+    shifts = []
+    for offset in offsets:
+        if (known := rotation.between(offset.known)).any():
+            pair = add_row_data(draft, prior, "predictor", known), layer.in_group(draft, offset)
+            shifts.append(call("inprod" if known.ndim > 1 else "*", *pair))
     weight = add_row_data(draft, prior, "weight", rotation.information)
     information = times(weight, layer.in_group(draft, noise))
     scale, (mean, precision) = layer.in_group(draft, slope), prior.law.args
     variance = times(scale, scale) / precision + 1 / information
-    marginal = Law("dnorm", (reduce(add, shifts, times(scale, mean)), 1 / variance))
+    marginal = Law("dnorm", (added([times(scale, mean), *shifts]), 1 / variance))
     pull = times(scale, information)
     updated = precision + times(scale, pull)
-    unexplained = estimate - reduce(add, shifts) if shifts else estimate
+    unexplained = estimate - added(shifts) if shifts else estimate
     posterior = Law("dnorm", ((precision * mean + pull * unexplained) / updated, updated))
     layer.replace(
         draft,
@@ -116,37 +112,24 @@ class _Rotation:
         return _without_dust(rotated.T[self.others], np.abs(scaled).T[self.others])
 
 
-def _clearly_differ(
+def _suits_gibbs(
     rotation: _Rotation, y: Array, offsets: Sequence[GroupTerm], noise: GroupTerm
 ) -> bool:
-    """By an analysis of variance. With other effects per group there is none, and no gain."""
-    if any(offset.columns for offset in offsets):
-        return True
-    design = np.column_stack([rotation.slopes, *(offset.known for offset in offsets)])
-    roots = np.sqrt(rotation.information)
-    between = _mean_square(rotation.between(design) * roots[:, None], rotation.between(y) * roots)
-    within = _mean_square(rotation.within(design), rotation.within(y))
+    """Whether the groups keep other effects, or differ clearly and have no predictors."""
+    if offsets:
+        return any(offset.columns for offset in offsets)
+    estimates, weights = rotation.between(y), rotation.information
+    freedom, contrasts = len(estimates) - 1, rotation.within(y)
+    between = weights @ (estimates - np.average(estimates, weights=weights)) ** 2 / freedom
     if noise.unknown == ONE:
-        return between[1] > 0 and not could_be_alike(*between)
-    if min(*within, between[1]) <= 0:
-        return False
-    return not could_be_alike(between[0] / within[0], between[1], within[1], costly=bool(offsets))
-
-
-def _mean_square(design: Array, y: Array) -> tuple[float, int]:
-    """Of the residuals from least squares, with its degrees of freedom."""
-    coefficients, _, rank, _ = np.linalg.lstsq(design, y)
-    freedom = len(y) - int(rank)
-    return float(np.sum((y - design @ coefficients) ** 2)) / max(freedom, 1), freedom
+        return clearly_differ(between, freedom)
+    within = contrasts @ contrasts / max(len(contrasts), 1)
+    return bool(within) and clearly_differ(between / within, freedom, len(contrasts))
 
 
 def _without_dust(result: Array, size: Array) -> Array:
     """With zeros for a column that is only the rounding error of numbers of that size."""
     return result * (np.abs(result) > 1e-14 * size).any(0)
-
-
-def _weighted(data: Expr, known: Array, unknown: Expr) -> Expr:
-    return call("inprod", data, unknown) if known.ndim > 1 else data * unknown
 
 
 def _within_groups(
@@ -162,22 +145,18 @@ def _within_groups(
     groups = layer.groups[rotation.others]
     table = Table.of(layer.block).take(groups)
 
-    def column(hint: str, values: Array) -> Ref:
+    def unknown(term: GroupTerm) -> Expr:
         nonlocal table
-        table, made = table.with_column(hint, values)
-        return made
+        columns: dict[str, Expr] = {}
+        for slot, values in term.columns.items():
+            table, columns[slot] = table.with_column("column", values[groups])
+        return substitute(term.unknown, columns)
 
-    def unknown(shared: GroupTerm) -> Expr:
-        columns = {slot: column("column", at[groups]) for slot, at in shared.columns.items()}
-        return substitute(shared.unknown, columns)
-
-    terms = [
-        _weighted(column("predictor", known), known, unknown(offset))
-        for offset in offsets
-        if (known := rotation.within(offset.known)).any()
-    ]
-    mean = reduce(add, terms) if terms else Number(0)
-    exprs = column("contrast", rotation.within(y)), mean, unknown(noise)
-    loop, (target, *args) = table.with_exprs(*exprs).install(draft, f"{layer.block.name}_within")
+    terms = [(known, unknown(o)) for o in offsets if (known := rotation.within(o.known)).any()]
+    precision = unknown(noise)
+    table, mean = weighted_sum(table, terms)
+    table, contrast = table.with_column("contrast", rotation.within(y))
+    table = table.with_exprs(contrast, mean, precision)
+    loop, (target, *args) = table.install(draft, f"{layer.block.name}_within")
     assert isinstance(target, Ref)
     return [Stochastic(target, Law("dnorm", tuple(args)), loops=(loop,), place=layer.prior.place)]

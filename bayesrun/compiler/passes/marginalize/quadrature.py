@@ -227,7 +227,7 @@ class _Quadrature:
 
     @cached_property
     def _rewritten(self) -> tuple[BoundModel, list[tuple[str, str]]]:
-        """With the names of each effect's node and of its standard value."""
+        """The new model, and the names of each effect's node and of its standard value."""
         draft, names = Draft(self.bound), []
         for effect in self.effects:
             prior, name = effect.block.statement, effect.block.name

@@ -21,7 +21,6 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import gammaln
 
-from bayesrun.arrays import Array
 from bayesrun.compiler.analysis.blocks import Block
 from bayesrun.compiler.analysis.bound import BoundModel
 from bayesrun.compiler.analysis.terms import Apply, Fixed, Read, Term
@@ -33,8 +32,8 @@ from bayesrun.compiler.passes.draft import Draft
 from bayesrun.compiler.passes.editing import constant
 from bayesrun.compiler.passes.table import Table
 from bayesrun.inputs.labels import listed
-from bayesrun.language.spec.expressions import Expr, Law, Ref, ref
-from bayesrun.language.spec.statements import Deterministic, Loop, Stochastic
+from bayesrun.language.spec.expressions import Law, Ref, ref
+from bayesrun.language.spec.statements import Deterministic, Stochastic
 
 _MOST_CELLS, _LONGEST_ROW = 20_000, 120
 _MOST_FACTORS, _DEEPEST = 360, 120  # of a product, and of the derived nodes that make it up
@@ -49,13 +48,13 @@ class Chance(NamedTuple):
 
 
 type Product = tuple[Chance, ...]  # sorted
-type Row = list[Product | None]  # None stands for the remainder
+type Cells = list[Product | None]  # None stands for the remainder
 
 _ZERO, _ONE = Chance("", False, 0.0), Chance("", False, 1.0)
 
 
 def reduce_m_arrays(bound: BoundModel, context: Context) -> Rewrite | None:
-    rows: dict[Block, list[Row]] = {}
+    rows: dict[Block, list[Cells]] = {}
     candidates = [block for block in bound.blocks_with(Role.OBSERVED) if _is_candidate(block)]
     if not candidates:
         return None
@@ -72,7 +71,7 @@ def reduce_m_arrays(bound: BoundModel, context: Context) -> Rewrite | None:
             others = [product for product in cells if product is not None]
             factors += sum(map(len, others))
             for product, count in zip(cells, row, strict=True):
-                if count and product is None:
+                if product is None:  # even with no trials, it keeps the sum from passing 1
                     trials[sums.of(others), False] += count
                 for chance in product or () if count else ():
                     trials[sums.place(chance), True] += count
@@ -82,7 +81,9 @@ def reduce_m_arrays(bound: BoundModel, context: Context) -> Rewrite | None:
     chances = sums.install(draft, first)
     at, happened = np.transpose(list(trials))
     count = np.array(list(trials.values()))
-    loop, (y, at, n) = _columns(draft, first, won=count * happened, at=at + 1, trials=count)
+    table = Table.blank(first.scope, len(count))
+    table = table.extended(won=count * happened, at=at + 1, trials=count)
+    loop, (y, at, n) = table.install(draft, "chance")
     assert isinstance(y, Ref)
     law, like = Law("dbin", (ref(chances, at), n)), first.statement
     draft.statements.append(Stochastic(y, law, loops=(loop,), place=like.place))
@@ -112,15 +113,13 @@ class _Products:
         self.of_cell, self._definitions = cache(self._of_cell), cache(self._definitions_of)
         self._depth = 0
 
-    def of_block(self, block: Block) -> list[Row] | None:
+    def of_block(self, block: Block) -> list[Cells] | None:
         """The cells of a multinomial's rows, if every row is products and a remainder."""
         read, rows = block.terms[0], []
         assert isinstance(read, Read)
         for cells in np.broadcast_to(read.cells, block.cells.shape).tolist():
-            rest = next(
-                (cell for cell in cells if self._is_remainder(read.name, cell, cells)), None
-            )
-            if rest is None:
+            remainders = (cell for cell in cells if self._is_remainder(read.name, cell, cells))
+            if (rest := next(remainders, None)) is None:
                 return None
             rows.append([None if cell == rest else self.of_cell(read.name, cell) for cell in cells])
         chances = {chance for row in rows for product in row for chance in product or ()}
@@ -238,21 +237,13 @@ class _Sums:
             if not source:
                 known[at.astype(int)] = cells
                 continue
-            table, read = Table.of_cells(like, source, cells.astype(int)).with_column("at", at + 1)
-            loop, (value, at) = table.with_exprs(*table.exprs, read).install(draft, source)
+            table = Table.of_cells(like, source, cells.astype(int)).extended(at=at + 1)
+            loop, (value, at) = table.install(draft, source)
             value = 1 - value if negated else value
             draft.statements.append(Deterministic(ref(name, at), value, loops=(loop,), place=place))
         own, a, b, c = np.transpose(self.steps) + 1
-        loop, at = _columns(draft, like, step=own, factor=a, inner=b, added=c)
+        table = Table.blank(like.scope, len(own)).extended(step=own, factor=a, inner=b, added=c)
+        loop, at = table.install(draft, "chance")
         target, a, b, c = (ref(name, index) for index in at)
         draft.statements.append(Deterministic(target, a * b + c, loops=(loop,), place=place))
         return name
-
-
-def _columns(draft: Draft, like: Block, **columns: Array) -> tuple[Loop, tuple[Expr, ...]]:
-    """A loop over the rows of some new columns of data, and each column's entry within it."""
-    table = Table.blank(like.scope, len(next(iter(columns.values()))))
-    for hint, values in columns.items():
-        table, column = table.with_column(hint, values)
-        table = table.with_exprs(*table.exprs, column)
-    return table.install(draft, "chance")

@@ -20,7 +20,7 @@ from bayesrun.compiler.passes.likelihood import Reduced, density_of, numbers, ob
 from bayesrun.compiler.passes.table import Table
 from bayesrun.language.catalog import DISTRIBUTIONS
 from bayesrun.language.catalog.tails import log_choose
-from bayesrun.language.spec.expressions import Call, Expr, Law, Ref, call
+from bayesrun.language.spec.expressions import Call, Expr, Law, call
 
 _LARGEST_COUNT = 2**31 - 1  # that either engine takes
 _LARGEST_OFFSET = 300  # whose exponential is safely in range
@@ -50,15 +50,12 @@ def _merged(table: Table, weigh: bool) -> Reduced | None:
     return summed or (_weighted(table) if weigh else None)
 
 
-def _totals(table: Table, shared: Expr, **columns: Array) -> tuple[Table, list[Ref], list[Array]]:
-    """A row for each value of `shared`, with the columns summed."""
+def _totals(table: Table, shared: Expr, **columns: Array) -> tuple[Table, list[Expr], list[Array]]:
+    """A row for each value of `shared`, with the columns summed: their names and their values."""
     first, member = table.with_exprs(shared).settled().alike()
-    table, names, sums = table.with_exprs(shared).take(first), [], []
-    for hint, column in columns.items():
-        sums.append(np.bincount(member, column))
-        table, name = table.with_column(hint, sums[-1])
-        names.append(name)
-    return table, names, sums
+    sums = {hint: np.bincount(member, column) for hint, column in columns.items()}
+    table = table.with_exprs(shared).take(first).extended(**sums)
+    return table, list(table.exprs[1:]), list(sums.values())
 
 
 def _binomial(table: Table, y: Array, p: Expr, n: Array) -> Reduced | None:
@@ -108,8 +105,8 @@ def _multinomial(table: Table, y: Array, weights: Expr) -> Reduced | None:
     if counts.shape[1] < 2:
         return None
     np.add.at(counts, (member, y.astype(np.intp) - 1), 1)
-    table, tally = table.with_exprs(weights).take(first).with_column("tally", counts)
-    table, trials = table.with_column("trials", counts.sum(1))
+    table = table.with_exprs(weights).take(first).extended(tally=counts, trials=counts.sum(1))
+    _, tally, trials = table.exprs
     orders = gammaln(counts + 1).sum() - gammaln(counts.sum(1) + 1).sum()
     return [observing(table, tally, "dmulti", weights, trials)], orders
 

@@ -1,7 +1,9 @@
-"""A parameter whose sign nothing depends on, as in `sigma <- abs(x)` with `x ~ dnorm(0, 1)`.
+"""Fold a parameter whose sign nothing depends on, so that the engine samples only its size.
 
-Its posterior has two mirrored modes, which no sampler crosses. The engine samples its size, and
-its sign is a coin that is tossed afterwards.
+    x ~ dnorm(0, 1)       ->      size ~ dnorm(0, 1) T(0, );  sigma <- abs(size)
+    sigma <- abs(x)               sign ~ dbern(0.5);  x <- (2 * sign - 1) * size
+
+As written its posterior has two mirrored modes, which no sampler crosses. The sign is drawn later.
 """
 
 from dataclasses import replace

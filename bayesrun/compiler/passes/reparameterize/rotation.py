@@ -4,7 +4,8 @@
     y[i] ~ dpois(exp(a + b * year[i]))          b <- rotated[2] / 9;  a <- rotated[1] - 2000 * b
 
 The old coefficients are computed from the new ones, and keep their priors. On JAGS they also take
-up what they share with other single unknowns in the predictor.
+up what they share with other single unknowns in the predictor. Stan's dense metric does nearly as
+well by itself, but a user who sets the warm-up gets a diagonal one.
 """
 
 from collections.abc import Sequence
@@ -38,7 +39,7 @@ _SINGULAR = 1e-13
 
 
 @dataclass(frozen=True, eq=False)
-class Other:
+class _Companion:
     """A single unknown in the predictors that is not a coefficient, such as a Weibull's shape.
 
     `shared` is its column of the precision with the coefficients, and `own` its diagonal entry.
@@ -50,13 +51,13 @@ class Other:
 
 
 @dataclass(frozen=True, eq=False)
-class Coefficients:
+class _Coefficients:
     """The cells of `blocks`, one after another: those in a predictor whose priors are fixed."""
 
     blocks: list[Block]
     prior_centre: Array
     precision: Array
-    others: list[Other]
+    others: list[_Companion]
     information: float
 
     def by_block(self, values: Array) -> list[tuple[Block, Array]]:
@@ -66,10 +67,12 @@ class Coefficients:
 
 def rotate_coefficients(bound: BoundModel, context: Context) -> Rewrite | None:
     target = context.target
+    if all(bound.blocks_of(prior)[0].reads for prior in priors(bound, *_LAWS[target])):
+        return None  # no coefficient has a fixed prior
     if target == Target.JAGS and suits_glm_module(bound):
         return None
     found = list(predictors(bound))
-    if not (chosen := coefficients(bound, found, _LAWS[target], _MOST[target])):
+    if not (chosen := _coefficients(bound, found, _LAWS[target], _MOST[target])):
         return None
     if target == Target.STAN:  # whose metric sees to the rest
         chosen = replace(chosen, others=[])
@@ -85,14 +88,14 @@ def rotate_coefficients(bound: BoundModel, context: Context) -> Rewrite | None:
     return Rewrite(draft.bind(), f"{note}, apart from {apart}." if apart else f"{note}.")
 
 
-def _least_share(precision: Array, others: list[Other]) -> float:
+def _least_share(precision: Array, others: list[_Companion]) -> float:
     """The least eigenvalue of the precision, less what the others explain, on a unit diagonal."""
     scale = np.diag(precision) ** -0.5
     left = precision - sum(np.outer(each.shared, each.shared) / each.own for each in others)
     return float(np.linalg.eigvalsh(left * np.outer(scale, scale))[0])
 
 
-def _whiten(draft: Draft, chosen: Coefficients) -> None:
+def _whiten(draft: Draft, chosen: _Coefficients) -> None:
     """For Stan: flat unknowns, each on the scale of a standardised predictor's coefficient."""
     size, first = len(chosen.precision), chosen.blocks[0].statement
     matrix = np.linalg.inv(np.linalg.cholesky(chosen.precision / chosen.information)).T
@@ -112,7 +115,7 @@ def _whiten(draft: Draft, chosen: Coefficients) -> None:
         draft.swap(prior, derived(prior, prior.target, value), density)
 
 
-def _shear(draft: Draft, chosen: Coefficients) -> None:
+def _shear(draft: Draft, chosen: _Coefficients) -> None:
     """For JAGS: each unknown is a coefficient plus a sum of later ones, with its prior shifted."""
     root = np.linalg.cholesky(chosen.precision).T
     triangle, size = root / np.diag(root)[:, None], len(root)
@@ -139,9 +142,9 @@ def _shear(draft: Draft, chosen: Coefficients) -> None:
         draft.swap(block.statement, *statements)
 
 
-def coefficients(
+def _coefficients(
     bound: BoundModel, found: Sequence[Predictor], laws: Sequence[str], most: int
-) -> Coefficients | None:
+) -> _Coefficients | None:
     blocks = _chosen(bound, found, laws, most)
     size = sum(map(len, blocks))
     if not blocks or size * max(len(each.information) for each in found) > _MOST_ENTRIES:
@@ -169,15 +172,17 @@ def coefficients(
             sums[column.name] = sums.get(column.name, 0) + totals
     if not all(np.isfinite(each).all() for each in (precision, *sums.values())):
         return None
-    others = [Other(name, total[:-1], total[-1]) for name, total in sums.items() if total[-1] > 0]
+    others = [
+        _Companion(name, total[:-1], total[-1]) for name, total in sums.items() if total[-1] > 0
+    ]
     information = sum(float(predictor.information.sum()) for predictor in found)
-    return Coefficients(blocks, centre, precision, others, information)
+    return _Coefficients(blocks, centre, precision, others, information)
 
 
 def _chosen(
     bound: BoundModel, found: Sequence[Predictor], laws: Sequence[str], most: int
 ) -> list[Block]:
-    """The smallest statements first, while there is room."""
+    """Coefficients with fixed priors, up to `most` of them, taking small statements first."""
     read = {name: np.zeros(variable.size, bool) for name, variable in bound.variables.items()}
     for column in (column for predictor in found for column in predictor.columns):
         read[column.name][column.cells] = True

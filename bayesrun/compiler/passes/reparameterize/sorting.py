@@ -37,8 +37,7 @@ def order_sorted_priors(bound: BoundModel, context: Context) -> Rewrite | None:
         shuffled[name] = ordered, sets
         table = Table.of_cells(prior, name, sets[:, 1:])
         table, lower = table.with_cells(name, sets[:, :-1].ravel())
-        table, one = table.with_column("rises", np.ones(len(table)))
-        table = table.with_exprs(*table.exprs, lower, one)
+        table = table.with_exprs(*table.exprs, lower).extended(rises=np.ones(len(table)))
         loop, (upper, below, rises) = table.install(draft, name)
         assert isinstance(rises, Ref)
         law, place = Law("dinterval", (upper, below)), prior.statement.place

@@ -1,4 +1,4 @@
-"""Sample a parameter of very large or very small scale in units that suit it.
+"""Rescale a parameter of very large or very small scale, to units that suit it.
 
 Both engines begin with steps of about 1, and adapt them over a few powers of ten at most.
 

@@ -3,7 +3,9 @@ import pytest
 from scipy import stats
 
 import bayesrun as br
+from bayesrun.compiler.numeric.evaluate import log_density
 from bayesrun.compiler.passes.contract import Context
+from bayesrun.compiler.passes.prune import prune
 from bayesrun.compiler.passes.reduce.m_arrays import reduce_m_arrays
 from bayesrun.compiler.targets import ENGINES
 from tests.compiler.passes.support import assert_means, both_densities, bound_model
@@ -87,3 +89,20 @@ def test_a_fit_matches_a_grid(backend):
     weights = np.exp(stats.multinomial.logpmf(COUNTS, 30, cells(s, p)).sum(-1))
     exact = {"a": s, "b": p}
     assert_means(fit, {n: (fit[n], np.average(at, weights=weights)) for n, at in exact.items()})
+
+
+def test_a_remainder_with_no_count_still_keeps_the_cells_from_passing_one():
+    old = bound_model(
+        """a ~ dunif(0, 1)  b ~ dunif(0, 1)
+        for (t in 1:9) {
+          m[t, ] ~ dmulti(pr[t, ], 5)
+          for (j in 1:3) { pr[t, j] <- prod(s[1:ifelse(t == 1, 1, j)]) * ifelse(t == 1, 1, 0.3) }
+          pr[t, 4] <- 1 - sum(pr[t, 1:3])
+        }
+        s[1] <- a  s[2] <- b  s[3] <- b""",
+        m=[[2, 2, 1, 0]] + [[1, 1, 1, 2]] * 8,
+    )
+    new = prune(reduce_m_arrays(old, Context("jags")).model)
+    points = {"a": np.array([[0.3], [0.4]]), "b": np.full((2, 1), 0.5)}
+    assert np.isfinite(log_density(old, points)).tolist() == [True, False]
+    np.testing.assert_allclose(log_density(new, points), log_density(old, points))

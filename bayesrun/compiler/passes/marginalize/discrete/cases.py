@@ -289,7 +289,7 @@ def _cases(block: Block, table: Table, unknowns: Unknowns, *, merge: bool) -> Ca
 
 
 def constant_terms(table: Table) -> Array:
-    """Each term, or NaN if it depends on a parameter. A parameter times 0 does not."""
+    """The value of each term that no parameter changes, and NaN for the others."""
     (expr,), data = table.exprs, State(table.scope.variables)
     if not isinstance(expr, LogDensity):
         return table.scope.of_rank(expr, 0).evaluate(data)

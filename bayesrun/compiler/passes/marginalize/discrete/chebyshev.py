@@ -21,17 +21,17 @@ _CHUNK_ROWS = 8192
 
 
 @dataclass(frozen=True, eq=False)
-class Rule:
-    """It holds while the steepness of the log odds is at most `limit`."""
+class SumRule:
+    """Weighted rows with the data's sum, while the log odds are no steeper than `limit`."""
 
     features: Array
     weights: Array
     limit: float
 
 
-def rules_for(features: Array, weights: Array) -> tuple[list[Rule], Array]:
+def rules_for(features: Array, weights: Array) -> tuple[list[SumRule], Array]:
     """The rules, ending with the rows themselves; and the greatest slope of each feature in x."""
-    rows = Rule(features, weights, np.inf)
+    rows = SumRule(features, weights, np.inf)
     counts = [count for count in _POINTS if count * _LEAST_GAIN <= len(features)]
     if not counts or (found := _as_quadratics(features)) is None:
         return [rows], np.zeros(features.shape[1])
@@ -43,7 +43,7 @@ def rules_for(features: Array, weights: Array) -> tuple[list[Rule], Array]:
         points = chebyshev.chebpts1(count)
         own = chebyshev.chebvander(points, count - 1) @ moments[:count] / count
         limit = _STRIP / (np.sinh(_DECAY / count) * np.cosh(_DECAY / count))
-        rules.append(Rule(polynomial.polyvander(points, 2) @ coefficients, own, limit))
+        rules.append(SumRule(polynomial.polyvander(points, 2) @ coefficients, own, limit))
     return [*rules, rows], np.abs(coefficients[1]) + 2 * np.abs(coefficients[2])
 
 

@@ -138,18 +138,11 @@ class Circuit:
         sums = self.weighted(nodes, np.bincount(lists, minlength=len(lengths)), times * 1.0)
         return np.where(possible, sums, IMPOSSIBLE)
 
-    def weighted(
-        self, nodes: Array, lengths: Array, weights: Array, families: Array | None = None
-    ) -> Array:
-        """For each list, a node for its weighted sum. Long lists are cut between `families`."""
+    def weighted(self, nodes: Array, lengths: Array, weights: Array) -> Array:
+        """For each list, a node for its weighted sum."""
         if lengths.max(initial=0) <= _CHUNK:
             return self._add(CircuitStep(StepKind.SUM, lengths, nodes, weights))
         lists, position = spread(lengths)
-        if families is not None:
-            opens = (np.diff(families, prepend=-1) != 0) & (lengths[lists] > _CHUNK)
-            _, position = spread(
-                np.diff(np.flatnonzero(opens | (position == 0)), append=len(nodes))
-            )
         cuts = np.flatnonzero(position % _CHUNK == 0)
         pieces = self._add(
             CircuitStep(StepKind.SUM, np.diff(cuts, append=len(nodes)), nodes, weights)

@@ -177,8 +177,7 @@ class SumPlan:
 def eliminate(unknowns: Unknowns, potentials: Potentials) -> SumPlan:
     weights, ends = potentials.weights, np.cumsum([1, *map(len, potentials.parts)])
     circuit, parts = Circuit(UNIT + int(ends[-1])), weights.indices.astype(np.intp)
-    families = np.searchsorted(ends, parts, side="right")
-    entries = circuit.weighted(UNIT + parts, np.diff(weights.indptr), weights.data, families)
+    entries = circuit.weighted(UNIT + parts, np.diff(weights.indptr), weights.data)
     buckets = Buckets(unknowns, potentials, np.where(potentials.possible, entries, IMPOSSIBLE))
     for batch in buckets.batches:
         buckets.sum_out(circuit, batch)

@@ -41,7 +41,7 @@ class Group:
 
 
 def largest_count(blocks: Sequence[Block], values: ValueRanges) -> float:
-    """Among the observations that are counts, or that measure a count with error."""
+    """The largest observation that is a count, or that measures a count with error."""
     counts = (
         block.scope.variables[block.name].value[block.cells].max()
         for block in blocks
@@ -96,7 +96,7 @@ def take_out(draft: Draft, dependent: dict[str, Array]) -> None:
 
 
 def _without_prior(draft: Draft, block: Block, dependent: dict[str, Array]) -> Statement:
-    """A parameter whose prior joins the sum keeps only its support."""
+    """A flat prior over a parameter's support, for one whose own prior is now in the sum."""
     statement = block.statement
     assert isinstance(statement, Stochastic) and block.law
     lowers, uppers = support_ends(statement.law)

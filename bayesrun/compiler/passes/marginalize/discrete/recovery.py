@@ -39,7 +39,7 @@ class Conditional:
         return np.concatenate([digits for digits, _ in self._sample(given, draws, seed)], axis=1)
 
     def stays_inside_windows(self, values: Values) -> bool:
-        """Judged on evenly spaced draws: as many as are cheap."""
+        """Whether the counts' windows hold the posterior, judged at evenly spaced draws."""
         summation, windowed = self.summation, self.summation.unknowns.windowed
         if not windowed.any():
             return True
@@ -89,7 +89,7 @@ def spaced(values: dict[str, Array], count: int) -> tuple[dict[str, Array], int]
 
 
 def _log_weights(buckets: Buckets, batch: Array, nodes: Array, digits: Array) -> Array:
-    """Given the unknowns that were summed out later, as (values, unknowns, draws)."""
+    """Each value's log weight, given those drawn already, as (values, unknowns, draws)."""
     members = buckets.members(batch)
     scopes, strides = buckets.scopes[members], buckets.strides[members]
     stride = (strides * (scopes == buckets.owner[members, None])).sum(1)

@@ -81,7 +81,7 @@ def with_single_counts(bound: BoundModel) -> BoundModel:
 
 
 def with_sums_as_unknowns(bound: BoundModel) -> BoundModel:
-    """The terms that were replaced are derived variables of the new model."""
+    """Each sum of a count and a Poisson term as the unknown, with the term derived from it."""
     unknowns = list(filter(is_discrete_unknown, bound.blocks))
     for term in (b for b in unknowns if b.law and b.law.distribution.name == "dpois"):
         if not (found := only_reader(bound, term)):
@@ -135,7 +135,7 @@ def only_reader(bound: BoundModel, prior: Block) -> tuple[Block, Array] | None:
 
 
 def with_running_totals(bound: BoundModel) -> BoundModel:
-    """One sum at a time, since a chain changes the model that the next is found in."""
+    """Each long sum of bounded counts as a chain of running totals, which are new unknowns."""
     for block, total, terms in _long_sums(bound):
         values = ValueRanges(bound)
         least, most = values.range(terms)
@@ -169,9 +169,7 @@ def _chained(bound: BoundModel, block: Block, total: Expr, terms: Ref, most: flo
     rows, steps = np.indices(cells.shape).reshape(2, -1) + 1
     enough = _enough(bound, block, total)
     table = Table.of_cells(block, terms.name, cells)
-    for values in rows, steps, np.minimum(steps * most, enough):
-        table, column = table.with_column("at", values)
-        table = table.with_exprs(*table.exprs, column)
+    table = table.extended(row=rows, step=steps, limit=np.minimum(steps * most, enough))
     loop, (term, row, step, limit) = table.install(draft, running)
     after = call("min", ref(running, row, step) + term, limit)
     certain = Law("dbin", (Number(1), after), upper=limit)
