@@ -238,6 +238,26 @@ def step_change(rng: Generator) -> Data:
 
 
 @case(
+    "psi b mu sigma",
+    """
+    for (i in 1:M) {
+      z[i] ~ dbern(psi)
+      u[i] ~ dnorm(mu, pow(sigma, -2))
+      for (t in 1:T) { y[i, t] ~ dbern(z[i] * ilogit(u[i] + b * x[i, t])) }
+    }
+    psi ~ dunif(0, 1)
+    b ~ dnorm(0, 0.1)
+    mu ~ dnorm(0, 0.1)
+    sigma ~ dunif(0, 5)
+    """,
+)
+def site_effects(rng: Generator) -> Data:
+    x, z = rng.normal(size=(60, 6)), rng.random((60, 1)) < 0.7
+    p = z * ilogit(rng.normal(0, 0.4, (60, 1)) + 0.5 * x)
+    return {"M": 60, "T": 6, "x": x, "y": rng.binomial(1, p)}
+
+
+@case(
     "psi mu sigma",
     """
     for (i in 1:M) {

@@ -45,7 +45,7 @@ TRIALS = {
     "non_centre_weak_effects": "similar_trials:jags",
     "tame_vague_gammas": "vague_precision:jags touch:stan",
     "discretise_thresholds": "step_change:stan",
-    "whiten_before_sums": "occupancy:stan",
+    "whiten_before_sums": "occupancy:stan site_effects:stan",
     "integrate_out_survival": "follow_up:jags",
     "reduce_m_arrays": "recaptures:jags recaptures:stan",
     "reduce_normal_rows": "regression:jags regression:stan",

@@ -13,7 +13,7 @@ from bayesrun.compiler.codegen.stan.printer import Printer
 from bayesrun.compiler.codegen.stan.site import Site
 from bayesrun.compiler.codegen.stan.symbols import words_in
 from bayesrun.compiler.passes.lowering.bounds import is_declarable
-from bayesrun.compiler.passes.lowering.constraints import tightest
+from bayesrun.compiler.passes.lowering.limits import tightest
 from bayesrun.language.catalog import DISTRIBUTIONS
 from bayesrun.language.spec.expressions import Expr, Ref, map_children, names_in
 from bayesrun.language.spec.statements import Stochastic

@@ -23,13 +23,14 @@ from bayesrun.compiler.analysis.value_ranges import support_ends
 from bayesrun.compiler.analysis.variables import Role, State
 from bayesrun.compiler.passes.contract import Context, Rewrite, refusal
 from bayesrun.compiler.passes.draft import Draft
-from bayesrun.compiler.passes.lowering.constraints import (
+from bayesrun.compiler.passes.lowering.limits import (
+    Limit,
     LimitedRows,
+    Solver,
     fixed_limit,
     limited_rows,
     tightest,
 )
-from bayesrun.compiler.passes.lowering.inequalities import Limit, Solver
 from bayesrun.compiler.passes.lowering.masses import log_mass
 from bayesrun.compiler.passes.lowering.simplexes import uneven_simplexes
 from bayesrun.compiler.passes.prune import prune

@@ -33,8 +33,7 @@ from bayesrun.compiler.passes.draft import Draft
 from bayesrun.compiler.passes.editing import derived, factor, flat_prior
 from bayesrun.compiler.passes.inline import Inliner
 from bayesrun.compiler.passes.lowering.bounds import can_take, truncated, with_limits
-from bayesrun.compiler.passes.lowering.constraints import limited_rows
-from bayesrun.compiler.passes.lowering.inequalities import Limit, Solver, known_rows
+from bayesrun.compiler.passes.lowering.limits import Limit, Solver, known_rows, limited_rows
 from bayesrun.compiler.passes.lowering.masses import floor
 from bayesrun.compiler.passes.lowering.truncation import drop_infinite_bounds
 from bayesrun.compiler.passes.prune import prune

@@ -13,7 +13,7 @@ from bayesrun.compiler.analysis.value_ranges import ValueRanges, support_ends
 from bayesrun.compiler.analysis.variables import Role
 from bayesrun.compiler.passes.draft import Draft
 from bayesrun.compiler.passes.editing import flat_prior
-from bayesrun.compiler.passes.lowering.constraints import tightest
+from bayesrun.compiler.passes.lowering.limits import tightest
 from bayesrun.compiler.passes.marginalize.discrete.unknowns import reads_any, refusal
 from bayesrun.errors import ModelError
 from bayesrun.language.catalog import DISTRIBUTIONS
