@@ -30,7 +30,7 @@ _EXACT_SHARE = 0.2
 _FINITE, _NORMAL_FAMILY = ("dbern", "dcat"), ("dnorm", "dgamma", "dexp")
 _ALWAYS_EXACT = (*_FINITE, "ddirch", "dwish")
 # How many times its shortest run JAGS usually needs, without and with a layer of effects or counts.
-_FLAT_SLOWNESS, _LAYERED_SLOWNESS = 1.5, 2.5
+_FLAT_SLOWNESS, _LAYERED_SLOWNESS = 1.5, 3.5
 
 
 @dataclass(frozen=True)
