@@ -22,7 +22,8 @@ _RUN_ONCE = re.compile(
 _TEXT = r'"(?:\\.|[^"\\])*"|//.*'  # a string or a comment
 _TOKEN = re.compile(rf"{_TEXT}|(?:(?:stan::\w+|bayesrun)::\w+(?:<\s*propto__>)?)?\(|[{{}})]")
 _WORD = re.compile(rf"{_TEXT}|(\w+)")
-_LOCAL_VECTOR = r"Eigen::Matrix<local_scalar_t__,-1,1>"
+_LOCAL_VECTOR = "Eigen::Matrix<local_scalar_t__,-1,1>"
+_DECLARATION = re.compile(rf"{_LOCAL_VECTOR} (\w+) =\s*{_LOCAL_VECTOR}::Constant$")
 _VECTOR_KERNEL = "bayesrun::gaussian_"
 _ASSIGN, _INDEXED, _KEEP = "stan::model::assign(", "stan::model::rvalue(", "vectors::ours("
 
@@ -59,7 +60,7 @@ def patched(code: str, program: Program) -> tuple[str, dict[str, int]]:
         for block in _blocks_of_density(tree):
             block.keep_local_vectors()
         code = tree.with_fast_vectors()
-        counts["local vectors"] = code.count("= vectors::ours(")
+        counts["local vectors"] = code.count(f"= {_KEEP}")
         counts["vectors"] = len(re.findall(r"\bvectors::(?!stans)", code))
     return "".join([*kernels.values(), code]), counts
 
@@ -91,22 +92,24 @@ class _Bracket:
 
         That saves turning it into one of Stan's nodes for each element, and back at each use.
         """
-        for place, declaration in enumerate(self.parts):
-            pattern = rf"{_LOCAL_VECTOR} (\w+) =\s*{_LOCAL_VECTOR}::Constant$"
-            if not (isinstance(declaration, str) and (found := re.search(pattern, declaration))):
+        for place, text in enumerate(self.parts):
+            if not (isinstance(text, str) and (declared := _DECLARATION.search(text))):
                 continue
-            name, later = found[1], _Bracket("", self.parts[place + 2 :])
+            name, later = declared[1], _Bracket("", self.parts[place + 2 :])
             setting, *readers = [*later._naming(name)] or [later]
             whole = setting.opening == _ASSIGN and setting in self.parts and not setting._indices()
-            if not (whole and readers and all(each._can_read_ours() for each in readers)):
-                continue
-            self.parts[place : place + 2] = declaration[: found.start()], ""
-            for reader in readers:
-                reader.reads_ours = reader.opening == _INDEXED
-            first, *rest = setting.parts
-            setting.opening, setting.parts = _KEEP, [str(first).partition(",")[2], *rest]
-            setting.parts[-1] = re.sub(r',\s*"assigning [^"]*"\)$', ")", str(setting.parts[-1]))
-            self.parts[self.parts.index(setting) - 1] += f"const auto {name} = "  # type: ignore[operator]
+            if whole and readers and all(reader._can_read_ours() for reader in readers):
+                self.parts[place : place + 2] = text[: declared.start()], ""
+                self.parts[self.parts.index(setting)] = setting._as_definition(name)
+                for reader in readers:
+                    reader.reads_ours = reader.opening == _INDEXED
+
+    def _as_definition(self, name: str) -> "_Bracket":
+        """`const auto name = vectors::ours(value)`, from `assign(name, value, "message")`."""
+        parts = [*self.parts]
+        parts[0] = str(parts[0]).partition(",")[2]
+        parts[-1] = str(parts[-1]).rpartition(",")[0] + ")"
+        return _Bracket(f"const auto {name} = ", [_Bracket(_KEEP, parts)])
 
     def _naming(self, name: str) -> Iterator["_Bracket"]:
         """For each use of the name, the innermost call round it, or else the outermost block."""

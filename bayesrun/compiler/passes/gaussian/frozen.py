@@ -17,7 +17,7 @@ The mean is one step of Newton's method with that precision, whose error is in p
 length. So it starts from the rough fit with each variable rescaled to suit the hyperparameters,
 which is itself a small normal problem:
 
-    scales <- gaussian_transport(0, atoms, ...)
+    scales <- gaussian_transport(0, 1, atoms, ...)
     latent <- gaussian_transport(white, C, c(atoms, atoms * scales), ...) + fitted * scales
 """
 
@@ -32,6 +32,7 @@ from bayesrun.arrays import Array
 from bayesrun.compiler.analysis.variables import State
 from bayesrun.compiler.passes.draft import Draft
 from bayesrun.compiler.passes.gaussian.cholesky import Pattern, SparseGaussian, sparse
+from bayesrun.compiler.passes.gaussian.laplace import Expansion
 from bayesrun.compiler.passes.gaussian.system import (
     Ordering,
     Pairs,
@@ -54,35 +55,27 @@ _NEGLIGIBLE = 1e-9  # as a share of a pivot
 
 
 def frozen_transport(
-    draft: Draft,
-    white: Ref,
-    atoms: Ref,
-    system: System,
-    terms: Terms,
-    pairs: Pairs,
-    ordering: Ordering,
-    state: State,
+    draft: Draft, white: Ref, atoms: Ref, system: System, expansion: Expansion, state: State
 ) -> Expr:
     """What `transport` gives, from a factor that is frozen at the `state`."""
-    fitted, (values,) = system.latent_values(state)[0], system.atoms.evaluate(state)
-    cells = [own[own >= 0] for own in system.number.values()]
-    cells = [own for own in cells if fitted[own].any()]
-    scale_of = np.full(system.size + 1, len(cells))
-    for number, own in enumerate(cells):
-        scale_of[own] = number
+    terms, pairs, ordering = expansion.terms, expansion.pairs, expansion.ordering
+    (fitted,), (values,) = system.latent_values(state), system.atoms.evaluate(state)
+    variables = [own[own >= 0] for own in system.number.values() if fitted[own[own >= 0]].any()]
+    count = len(variables)
+    scale_of = np.full(system.size + 1, count)
+    for number, cells in enumerate(variables):
+        scale_of[cells] = number
     at_fit = terms._replace(weight=terms.weight * fitted[terms.cell])
-    columns, rows = np.triu_indices(len(cells) + 1)
-    dense = Pattern(np.searchsorted(columns, np.arange(len(cells) + 2)), rows)
-    small = system.assembled(at_fit, pairs, Ordering(scale_of, dense)).with_ridge()
-    zeros = Ref(draft.add_data("zeros", np.zeros(len(cells))))
-    best = transport(draft, zeros, small, arguments(draft, atoms, small))
-    scales = vector(draft, "scales", len(cells) + 1, best)
+    of_scales = system.assembled(at_fit, pairs, Ordering(scale_of, _dense(count))).with_ridge()
+    zeros = Ref(draft.add_data("zeros", np.zeros(count)))
+    best = transport(draft, zeros, of_scales, arguments(draft, atoms, of_scales))
+    scales = vector(draft, "scales", count + 1, best)
 
     def picked(source: Ref, positions: Array) -> Expr:
         return ref(source.name, Ref(draft.add_data(f"{source.name}_at", positions + 1)))
 
     # Each term's value at the centre is a constant term, whose atom is its own times a scale.
-    form, cell, atom, weight = (each[scale_of[terms.cell] < len(cells)] for each in at_fit)
+    form, cell, atom, weight = (column[scale_of[terms.cell] < count] for column in at_fit)
     first, which = distinct_rows((atom, scale_of[cell]), len(cell))
     moved = Terms(form, np.full(len(form), system.size), len(values) + which, weight)
     scaled = picked(atoms, atom[first]) * picked(scales, scale_of[cell[first]])
@@ -94,35 +87,30 @@ def frozen_transport(
     return step + centre * picked(scales, ordering.arranged(scale_of))
 
 
+def _dense(size: int) -> Pattern:
+    columns, rows = np.triu_indices(size + 1)
+    return Pattern(np.searchsorted(columns, np.arange(size + 2)), rows)
+
+
 def _frozen(
     system: System, terms: Terms, pairs: Pairs, ordering: Ordering, atoms: Array
 ) -> SparseGaussian:
     """An approximation that is exact at these `atoms`, of one draw."""
-    pattern = ordering.pattern
-    live = _live_count(system, terms, ordering)
-    is_far = _is_far(system, terms, pairs, ordering.position < live)
-    near, far = (
-        system.assembled(terms, Pairs(*(column[chosen] for column in pairs)), ordering).with_ridge()
-        for chosen in (~is_far, is_far)
-    )
-    moves_pivots = abs(far.multiples) @ (pattern.row_of < pattern.size) > 0
-    if moves_pivots.sum() > _MOST_SLOPES:
-        near, far = system.assembled(terms, pairs, ordering).with_ridge(), _only(far, [])
-    sloped = _only(far, np.flatnonzero(moves_pivots)[: len(far.products)])
-    diagonal = pattern.starts[live:-2]
+    pattern, live = ordering.pattern, _live_count(system, terms, ordering)
+    rows, columns, diagonal = pattern.row_of, pattern.column_of, pattern.starts[live:-2]
+    near, far = _near_and_far(system, terms, pairs, ordering, live)
     entries = (near.entries(atoms) + far.entries(atoms))[:, 0]
     factor = pattern.factorised(entries)
+    pivots = factor[diagonal]
     # A complex step gives each pivot's slope in a product, with no rounding error.
+    sloped = _only(far, _moves_pivots(far))
     steps = (entries + 1j * _TINY * row.toarray() for row in sloped.multiples)
     slopes = np.array([pattern.factorised(step)[diagonal].imag / _TINY for step in steps])
     slopes = slopes.reshape(-1, len(diagonal))
-    pivots = factor[diagonal]
+    # What the near rows add to each pivot, as a share of what they leave on its diagonal.
     rest = np.maximum(pivots - sloped.values(atoms)[:, 0] @ slopes, _NEGLIGIBLE * pivots)
-
-    is_live, rows, columns = pattern.column_of < live, pattern.row_of, pattern.column_of
-    kept = is_live | (rows == columns) | (rows == pattern.size)
-    lost = np.bincount(rows, is_live * factor**2 / factor[pattern.starts[columns]])[live:-1]
-    remaining = near.entries(atoms)[diagonal, 0] - lost
+    lost = np.bincount(rows, (columns < live) * factor**2 / factor[pattern.starts[columns]])
+    remaining = near.entries(atoms)[diagonal, 0] - lost[live:-1]
     is_reached = remaining > _NEGLIGIBLE * pivots
     shares = rest / np.where(is_reached, remaining, rest)
     # The slopes replace the far rows' diagonal, and a constant stands in where no near row reaches.
@@ -134,10 +122,11 @@ def _frozen(
         replace(far, multiples=far.multiples * (rows != columns)),
         SparseGaussian(pattern, np.vstack([sloped.products, [0, 0, 0]]), on_diagonal),
     )
-    held = ~is_live & (rows < pattern.size)
-    row, column = rows[held] - live, columns[held] - live
-    values = factor[held] / pivots[column] * np.sqrt(shares[column])
-    return _thinned(parts, kept, sparse(values, column, row, (len(pivots), len(pivots))))
+    is_frozen = (columns >= live) & (rows < pattern.size)
+    row, column = rows[is_frozen] - live, columns[is_frozen] - live
+    ratios = factor[is_frozen] / pivots[column] * np.sqrt(shares[column])
+    directions = sparse(ratios, column, row, (len(pivots), len(pivots)))
+    return _thinned(parts, ~is_frozen | (rows == columns), directions)
 
 
 def _live_count(system: System, terms: Terms, ordering: Ordering) -> int:
@@ -149,16 +138,31 @@ def _live_count(system: System, terms: Terms, ordering: Ordering) -> int:
     return int(max((end for end in ends if end <= most), default=0))
 
 
-def _is_far(system: System, terms: Terms, pairs: Pairs, is_live: Array) -> Array:
-    """For each pair, whether its row, with any that are correlated with it, reads no live cell."""
+def _near_and_far(
+    system: System, terms: Terms, pairs: Pairs, ordering: Ordering, live: int
+) -> tuple[SparseGaussian, SparseGaussian]:
+    """The matrices of the rows that read a live cell or are tied to one, and of the rest."""
     from scipy.sparse.csgraph import connected_components
+
+    def assembled(chosen: Array) -> SparseGaussian:
+        some = Pairs(*(column[chosen] for column in pairs))
+        return system.assembled(terms, some, ordering).with_ridge()
 
     links = sparse(np.ones(len(pairs.left)), pairs.left, pairs.right, (system.forms, system.forms))
     group = connected_components(links, directed=False)[1]
-    return ~np.isin(group[pairs.left], group[terms.form[is_live[terms.cell]]])
+    is_near = np.isin(group[pairs.left], group[terms.form[ordering.position[terms.cell] < live]])
+    if len(_moves_pivots(far := assembled(~is_near))) > _MOST_SLOPES:
+        return assembled(np.ones_like(is_near)), assembled(np.zeros_like(is_near))
+    return assembled(is_near), far
 
 
-def _only(whole: SparseGaussian, kept: Array | list[int]) -> SparseGaussian:
+def _moves_pivots(gaussian: SparseGaussian) -> Array:
+    """The products that are in the precision, and not only in the last row."""
+    pattern = gaussian.pattern
+    return np.flatnonzero(abs(gaussian.multiples) @ (pattern.row_of < pattern.size))
+
+
+def _only(whole: SparseGaussian, kept: Array) -> SparseGaussian:
     return replace(whole, products=whole.products[kept], multiples=whole.multiples[kept])
 
 

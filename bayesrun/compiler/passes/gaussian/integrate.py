@@ -8,7 +8,7 @@ becomes, with `mu` normal too,
 
     atoms <- c(1, tau_a, tau_b, tau)
     target += gaussian_log_integral(atoms, ...) + (J * log(tau_a) + ... + N * log(tau)) / 2
-    latent <- gaussian_transport(white, atoms, ...)      # drawn afterwards: a, b and mu
+    latent <- gaussian_transport(white, ..., atoms, ...) # drawn afterwards: a, b and mu
 
 Stan samples the three precisions alone. The sparse factor does what suits the structure: it takes
 nested effects group by group, a series as a Kalman filter would, and dense coefficients from their

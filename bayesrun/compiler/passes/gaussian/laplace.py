@@ -46,6 +46,7 @@ from bayesrun.language.spec.expressions import (
 from bayesrun.language.spec.statements import Stochastic
 
 _MOST_PREDICTORS = 24  # in one row
+_MOST_JOINTLY = 30  # cells
 _MOST_VALUES = 3_000_000  # that one batch of evaluations may compute
 _NEWTON_STEPS = 6
 _REACHES = (1.5, 1.5, 1, 1, 0.5, 0.5)  # a hyperparameter's steps, on the log or logit scale
@@ -54,6 +55,7 @@ _STRIDES = np.array([0, 1, 2]), np.append(0, 2.0 ** -np.arange(1, 20, 2))
 _FEWEST_TUNED, _MOST_TUNED = 4, 24  # cells of other unknowns that are fitted one by one
 _TRIAL_DRAWS, _HELD_WITHIN = 50, np.log(10)
 _MOVES = np.array([0, 1, -1])
+_JUMPS = np.array([0, 1, -1, 2, -2])  # of a discrete unknown
 
 
 class _Differences:
@@ -69,8 +71,12 @@ class _Differences:
         wanted = np.clip(0.02 / np.sqrt(curvature), width / 1000, width * 100)
         self.width = np.where(lost, width / 100, np.where(slope == 0, width, wanted))
         slope, curvature = np.where(lost, 0, [slope, curvature])
-        # Where a row is nearly straight, its pseudo-observation would lie absurdly far off.
-        return slope, np.maximum(curvature, np.minimum((slope / 3) ** 2, curvature.mean()))
+        return slope, _bounded(slope, curvature)
+
+
+def _bounded(slope: Array, curvature: Array) -> Array:
+    """More curvature where a row is so straight that its pseudo-observation would lie far off."""
+    return np.maximum(curvature, np.minimum((slope / 3) ** 2, curvature.mean()))
 
 
 class _Opaque(Exception):
@@ -178,14 +184,22 @@ class _Predictors:
 
 
 class CellProbe:
-    """Some blocks' log density as a function of each cell of a latent block."""
+    """Some blocks' log density as a function of each cell of a block.
+
+    The cells can move `at_once` if no row reads two of them. A few cells that cannot are probed
+    `jointly`, along the principal `axes` of the curvature. That finds what the rows say nothing of,
+    such as the common level of a multinomial's log weights.
+    """
 
     def __init__(self, bound: BoundModel, block: Block, readers: Sequence[Block]) -> None:
         self.bound, self.block = bound, block
         self.readers = downstream(bound, [block]).readers(readers)
         entangled = any((rows == SEVERAL).any() for rows in self.readers.values())
         self.at_once = block.cells.ndim == 1 and not entangled
-        self._differences = _Differences(block.cells.size)
+        size = block.cells.size
+        few = 1 < size <= _MOST_JOINTLY and size**2 * _cells(bound) <= _MOST_VALUES / 4
+        self.jointly, self.axes = few and not self.at_once, np.eye(size if few else 0)
+        self._differences = _Differences(size)
 
     @property
     def is_affordable(self) -> bool:
@@ -198,7 +212,36 @@ class CellProbe:
         heights = np.vstack(
             [self._heights(state, moves[p]) for p in chunks(self.bound, len(moves))]
         )
-        return [self._differences.measure(heights[0], *heights[1:].reshape(2, -1))]
+        here, (up, down) = heights[0], heights[1:].reshape(2, -1)
+        own = self._differences.measure(here, up, down)
+        return [self._along_axes(state, width, here, up, down) if self.jointly else own]
+
+    def _along_axes(
+        self, state: State, width: Array, here: Array, up: Array, down: Array
+    ) -> tuple[Array, Array]:
+        first, second = np.triu_indices(len(width), 1)
+        moves = np.diag(width)[first] + np.diag(width)[second]
+        ends = self._heights(state, np.vstack([moves, -moves])).reshape(2, -1)
+        alone = up + down - 2 * here
+        bends = np.diag(alone)
+        bends[second, first] = (ends.sum(0) - 2 * here - alone[first] - alone[second]) / 2
+        sizes, axes = np.linalg.eigh(np.nan_to_num(bends, posinf=0, neginf=0))
+        self.axes = axes.T / width
+        slopes = np.nan_to_num(up - down, posinf=0, neginf=0) @ axes / 2
+        return slopes, _bounded(slopes, np.abs(sizes))
+
+    def redraw(self, state: State, rng: np.random.Generator) -> None:
+        """Move each cell of a discrete block to a near value, by its chance given the others."""
+        moves = np.repeat(_JUMPS[:, None], len(self.block), axis=1)
+        tried = copies(state, len(moves))
+        tried[self.block.name][:, self.block.cells] += moves
+        heights = self._heights(state, moves) + row_log_density(self.block, tried)
+        chosen = np.argmax(np.nan_to_num(heights, nan=-np.inf) + rng.gumbel(size=moves.shape), 0)
+        moved = copies(state, 1)
+        moved[self.block.name][:, self.block.cells] += _JUMPS[chosen]
+        densities = self.bound.blocks_with(Role.FREE, Role.OBSERVED)
+        if total_log_density(densities, derive_needed(self.bound, moved)) > -np.inf:
+            state.update(moved)
 
     def _heights(self, state: State, moves: Array) -> Array:
         """For each move, the log density: cell by cell if they can move at once, else in total."""
@@ -225,7 +268,7 @@ class Expansion(NamedTuple):
     gaussian: SparseGaussian
     terms: Terms
     pairs: Pairs
-    position: Array
+    ordering: Ordering
     exact: Pairs
 
 
@@ -271,8 +314,11 @@ class Approximation:
         for probe in self.probes:
             cells = system.number[probe.block.name][probe.block.cells.ravel()]
             forms = system.new_forms(len(cells))
+            if probe.jointly:
+                forms, cells = np.repeat(forms, len(cells)), np.tile(cells, len(cells))
             system.terms.append(Terms(forms, cells, 0 * cells, np.ones(len(cells))))
-            scaled_by.append(0 * cells)
+            scaled_by.append(probe.jointly * (taken + np.arange(len(cells))))
+            taken += probe.jointly * len(cells)
         self._terms, self._scaled_by = joined(system.terms), np.concatenate(scaled_by)
         self._forms = np.arange(first, system.forms)
         self._source_of = np.arange(len(self._forms))
@@ -323,7 +369,13 @@ class Approximation:
         rest = {name: own for name, own in tuned.items() if closely or name in direct}
         hyperparameters = {name: own for name, own in tuned.items() if name not in rest}
         settled = _SETTLED + self.system.size / 100
+        free, rng = self.bound.blocks_with(Role.FREE), np.random.default_rng(0)
+        hidden = (b for b in free if b.name in self.structure.hidden and b.cells.ndim == 1)
+        discrete = [CellProbe(self.bound, block, self.structure.densities) for block in hidden]
         for reach in _REACHES:
+            for probe in discrete:  # as in stochastic EM
+                if probe.at_once:
+                    probe.redraw(state, rng)
             for _ in range(_NEWTON_STEPS):
                 expansion = self._expanded(state, ordering)
                 if not (gain := self._newton_step(state, expansion)) > settled:
@@ -345,7 +397,7 @@ class Approximation:
         drawn = copies(state, _TRIAL_DRAWS)
         white = np.random.default_rng(0).standard_normal((_TRIAL_DRAWS, self.system.size))
         values = expansion.gaussian.transport(white, self.system.atoms.evaluate(drawn))
-        self._place(drawn, values[:, expansion.position], self.bound)
+        self._place(drawn, values[:, expansion.ordering.position], self.bound)
         ratios = [each.evaluate(drawn) / each.evaluate(state) for _, each in self.system.moving]
         return bool(np.mean(np.abs(np.log(np.hstack(ratios))) < _HELD_WITHIN) > 0.99)
 
@@ -356,10 +408,11 @@ class Approximation:
     def _expanded(self, state: State, ordering: Ordering) -> Expansion:
         """With pseudo-observations that match the rows' derivatives in this state."""
         system, terms, forms = self.system, self._terms, self._forms
-        slopes = (slope for rows in self._rows for slope in rows.sensitivities(state))
-        terms = terms._replace(weight=terms.weight * np.hstack([1, *slopes])[self._scaled_by])
         sources: list[_Predictors | CellProbe] = [*self._rows, *self.probes]
         found = [pair for source in sources for pair in source.derivatives(state)]
+        slopes = [slope for rows in self._rows for slope in rows.sensitivities(state)]
+        slopes += [probe.axes.ravel() for probe in self.probes if probe.jointly]
+        terms = terms._replace(weight=terms.weight * np.hstack([1, *slopes])[self._scaled_by])
         slope, curvature = np.hstack([np.zeros((2, 0)), *found])[:, self._source_of]
         weights = np.maximum(curvature, 1e-8 * slope**2)
         observed = system.values_of(terms, system.forms, state)[forms, 0]
@@ -372,7 +425,7 @@ class Approximation:
             pairs.weight[start : start + len(value)] *= np.abs(value)
         gaussian = system.assembled(terms, pairs, ordering).with_ridge()
         exact = Pairs(*(column[: len(column) - len(forms)] for column in pairs))
-        return Expansion(gaussian, terms, pairs, ordering.position, exact)
+        return Expansion(gaussian, terms, pairs, ordering, exact)
 
     def _exact_part(self, state: State, expansion: Expansion) -> Array:
         """The log density of the normal rows, less its constant."""
@@ -390,7 +443,7 @@ class Approximation:
     def _modes(self, state: State, expansion: Expansion) -> Array:
         """For each draw, the approximation's mean and then minus its log density there."""
         white, atoms = np.zeros((state.draws, self.system.size)), self.system.atoms.evaluate(state)
-        return expansion.gaussian.transport(white, atoms)[:, expansion.position]
+        return expansion.gaussian.transport(white, atoms)[:, expansion.ordering.position]
 
     def _newton_step(self, state: State, expansion: Expansion) -> float:
         here = self.system.latent_values(state)[0]

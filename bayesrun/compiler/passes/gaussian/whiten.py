@@ -6,12 +6,13 @@ samples standard normals, and maps them through a normal approximation to the ef
 *given the current hyperparameters* (Osmundsen, Kleppe and Liesenfeld, 2021):
 
     u[j] ~ dnorm(0, tau)                    white[k] ~ dnorm(0, 1)
-    y[i] ~ dpois(exp(a + u[g[i]]))          latent <- gaussian_transport(white, c(1, tau), ...)
+    y[i] ~ dpois(exp(a + u[g[i]]))          latent <- gaussian_transport(white, ..., tau, ...)
                                             u[j] <- latent[u_at[j]];  a <- latent[a_at]
                                             target += the priors of u and a, and the Jacobian
 
 With no data this is the non-centred form, by innovations for a series and by the Cholesky factor
-for a correlated block. The posterior is exact whatever the quality of the approximation.
+for a correlated block. `frozen.py` has a cheaper map for large fields. The posterior is exact
+whatever the quality of the approximation.
 """
 
 from collections.abc import Mapping
@@ -51,10 +52,9 @@ _MOST_STEPS = 1000  # of the evaluator, for one log density
 
 
 class RoughFit(NamedTuple):
-    """`state` has one draw, near the mode."""
+    """`state` has one draw, near the mode. A costly factor cannot be computed at each gradient."""
 
     system: System
-    ordering: Ordering
     expansion: Expansion
     state: State
     is_costly: bool
@@ -94,14 +94,14 @@ def whiten_gaussians(bound: BoundModel, context: Context) -> Rewrite | None:
 
 def _whitened(fitted: RoughFit) -> tuple[BoundModel, Ref, Joint]:
     """The new model, its standard normals and their image."""
-    system, ordering, (gaussian, terms, pairs, *_), state, is_costly = fitted
-    draft = Draft(system.bound)
+    system, expansion, state, is_costly = fitted
+    draft, gaussian = Draft(system.bound), expansion.gaussian
     atoms, white = system.atoms.install(draft), white_noise(draft, system.size)
     if is_costly and gaussian.pattern.updates > gaussian.multiples.nnz:
-        image = frozen_transport(draft, white, atoms, system, terms, pairs, ordering, state)
+        image = frozen_transport(draft, white, atoms, system, expansion, state)
     else:
         image = transport(draft, white, gaussian, arguments(draft, atoms, gaussian))
-    joint = Joint.define(draft, system, ordering.position, image)
+    joint = Joint.define(draft, system, expansion.ordering.position, image)
     for block in system.blocks:
         prior = block.statement
         assert isinstance(prior, Stochastic)
@@ -146,7 +146,7 @@ def rough_fit(
         expansion = approximation.fit(state, ordering, closely=is_costly)
     if not expansion or expansion.gaussian.multiples.nnz > MOST_WORK:
         return None
-    return RoughFit(approximation.system, ordering, expansion, state, is_costly)
+    return RoughFit(approximation.system, expansion, state, is_costly)
 
 
 def _affordable(

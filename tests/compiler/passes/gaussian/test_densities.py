@@ -11,7 +11,7 @@ from bayesrun.compiler.numeric.completion import Completion
 from bayesrun.compiler.numeric.evaluate import log_density
 from bayesrun.compiler.passes.contract import Context
 from bayesrun.compiler.passes.gaussian.integrate import integrate_gaussians
-from bayesrun.compiler.passes.gaussian.whiten import whiten_gaussians
+from bayesrun.compiler.passes.gaussian.whiten import whiten_before_sums, whiten_gaussians
 from bayesrun.compiler.passes.lowering.distributions import lower_distributions
 from bayesrun.compiler.passes.prune import prune
 from bayesrun.compiler.targets import Target
@@ -274,3 +274,28 @@ def test_other_kinds_of_normal_observation(name):
     text = "rho ~ dunif(-1, 1)  s ~ dgamma(3, 3)  " + OTHER_OBSERVATIONS[name]
     old = bound_model(text, **data_for(text), gaps=_GAPS, positive=np.exp(DATA["y"]))
     assert_is_marginal(old, integrate_gaussians(old, STAN))
+
+
+@pytest.mark.parametrize("spread", [0.3, 30])
+def test_the_level_of_a_multinomials_log_weights_is_left_to_the_prior(spread):
+    old = bound_model(
+        """for (j in 1:12) { a[j] ~ dnorm(0, pow(s, -2))  w[j] <- exp(a[j])  p[j] <- w[j] / total }
+        total <- sum(w[])  s ~ dunif(0, 50)  k[1:12] ~ dmulti(p[], sum(n))""",
+        k=DATA["k"] + 300,
+        n=DATA["k"] + 300,
+    )
+    assert np.allclose(curvatures(whiten_gaussians(old, STAN), s=spread), 1, atol=0.3)
+
+
+def test_the_rough_fit_does_not_take_empty_sites_for_occupied():
+    rng = np.random.default_rng(0)
+    old = bound_model(
+        """psi ~ dbeta(1, 1)  s ~ dexp(1)  mu ~ dnorm(0, 0.1)
+        for (t in 1:8) { u[t] ~ dnorm(mu, pow(s, -2)) }
+        for (i in 1:90) { z[i] ~ dbern(psi)
+          for (t in 1:8) { y[i, t] ~ dbern(z[i] * ilogit(u[t])) } }""",
+        y=rng.binomial(1, 0.6 * (np.arange(90) < 30)[:, None], (90, 8)),
+    )
+    given = {"white": np.zeros((1, 9)), "s": np.full((1, 1), 0.3)}
+    centre = Completion(whiten_before_sums(old, STAN).model, given.get, 1, (1,))("mu")
+    assert centre == pytest.approx(np.log(0.6 / 0.4), abs=0.35)
