@@ -13,6 +13,7 @@ from bayesrun.compiler.passes.contract import Context
 from bayesrun.compiler.passes.marginalize.discrete.circuit import IMPOSSIBLE
 from bayesrun.compiler.passes.marginalize.discrete.groups import is_discrete_unknown
 from bayesrun.compiler.passes.marginalize.discrete.planning import Summation
+from bayesrun.compiler.passes.marginalize.discrete.totals import with_sums_as_unknowns
 from bayesrun.compiler.passes.marginalize.thinning import thin_counts
 from bayesrun.compiler.targets import Target
 
@@ -158,3 +159,10 @@ def test_a_thinned_count_has_its_exact_posterior(backend):
 )
 def test_other_counts_are_not_thinned(text):
     assert thin_counts(bound(f"m ~ dexp(1)  {text}", {"n": [1, 2]}), Context(Target.STAN)) is None
+
+
+def test_a_count_that_only_indexes_a_term_is_not_taken_for_that_term():
+    text = """m ~ dexp(1)  R ~ dpois(m)  M ~ dpois(2)  S ~ dbin(0.4, M)
+    N <- extra[min(R, 2) + 1] + S  y ~ dbin(0.5, N)"""
+    model = bound(text, {"extra": [1, 4, 2], "y": 2})
+    assert with_sums_as_unknowns(model) is model
