@@ -21,7 +21,7 @@ from bayesrun.language.catalog import FUNCTIONS
 
 STAN_COMPILE = 2.5  # of a short program
 _STAN_LAUNCHES = 0.3  # of its processes, and reading their files
-_STAN_PER_CHARACTER = 3e-4
+_STAN_PER_CHARACTER = 2e-4
 _STAN_PER_GRADIENT, _STAN_PER_OPERATION, _STAN_PER_PARAMETER = 2e-6, 1e-8, 4e-8
 _USUAL_STEPS = 9  # gradients in one of Stan's iterations
 _JAGS_PER_ITERATION, _JAGS_PER_LINK, _JAGS_PER_NODE = 2e-6, 5e-7, 5e-5
