@@ -458,3 +458,17 @@ def two_curves(rng: Generator) -> Data:
 )
 def three_measures(rng: Generator) -> Data:
     return {"N": 200, "R": np.eye(3), "y": rng.normal(size=(200, 3)).cumsum(1)}
+
+
+@case(
+    "w",
+    """
+    for (i in 1:N) { y[i] ~ dpois(exp(inprod(basis[i, ], w))) }
+    w[1] ~ dnorm(0, 0.1)
+    for (k in 2:20) { w[k] ~ dnorm(w[k - 1], 4) }
+    """,
+)
+def smooth_counts(rng: Generator) -> Data:
+    x = rng.uniform(0, 19, 200)
+    basis = (1 - np.abs(x[:, None] - np.arange(20))).clip(0)
+    return {"N": 200, "basis": basis, "y": rng.poisson(np.exp(1 + np.sin(x / 3)))}

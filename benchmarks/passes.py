@@ -53,6 +53,7 @@ TRIALS = {
     "canonicalize": "written_link:stan",
     "whiten_gaussians": "clinics:stan",
     "rotate_coefficients": "calendar_trend:jags calendar_trend:stan calendar_trend_own_warmup:stan",
+    "drop_zero_weights": "smooth_counts:jags",
     "mixtures": "lengths:stan",
     "chebyshev": "lengths:stan",
     "polynomial": "repeated_counts:stan",

@@ -59,6 +59,7 @@ PASSES = (
     Step("canonical:canonicalize", (STAN,)),
     Step("gaussian.whiten:whiten_gaussians", (STAN,)),
     Step("reparameterize.rotation:rotate_coefficients"),
+    Step("reduce.sparse_products:drop_zero_weights", (JAGS,)),
     Step("reparameterize.units:choose_units", required=True),
     Step("lowering.truncation:round_count_bounds", (JAGS,), required=True),
     Step("lowering.tiny_constants:separate_tiny_constants", (JAGS,), required=True),
