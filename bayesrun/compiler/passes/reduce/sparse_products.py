@@ -28,7 +28,7 @@ def drop_zero_weights(bound: BoundModel, context: Context) -> Rewrite | None:
         if len(blocks) != 1 or len(statement.loops) != 1:
             continue
         calls = (expr for expr in walk(*statement.inputs) if isinstance(expr, Call))
-        products = dict.fromkeys(c for c in calls if c.function in ("inprod", "%*%", "sum"))
+        products: list[Expr] = [c for c in calls if c.function in ("inprod", "%*%", "sum")]
         if new := {old: own for old in products if (own := _sparse(draft, blocks[0], old))}:
             draft.swap(statement, statement.map(partial(replaced, new=new)))
     return Rewrite(draft.bind(), "") if draft.changed else None
