@@ -134,7 +134,7 @@ class Model(PythonForm):
             fit = model.fit("touch.csv", seed=1)
             fit.summary()
         """
-        from bayesrun.engines import jags
+        from bayesrun.engines.jags import sampler as jags
         from bayesrun.inference.mcmc.settings import Settings, shows_progress
 
         settings = Settings.checked(

@@ -5,7 +5,8 @@ from argparse import Namespace
 from importlib import metadata
 
 from bayesrun.compiler.targets import Engine
-from bayesrun.engines import cores, folders, jags, toolchain, workers
+from bayesrun.engines import cores, folders, toolchain, workers
+from bayesrun.engines.jags import sampler as jags
 from bayesrun.engines.jags.sampler import MISSING, WORKER
 from bayesrun.engines.stan import compiler
 from bayesrun.errors import BayesrunError, EngineError

@@ -14,7 +14,7 @@ from bayesrun.arrays import Array
 from bayesrun.compare.agreement import SCORES, limit_for, scores_between
 from bayesrun.compiler.analysis.variables import shape_words
 from bayesrun.compiler.problem import Problem
-from bayesrun.engines import jags
+from bayesrun.engines.jags import settings as jags_settings
 from bayesrun.errors import ConvergenceWarning, ModelError
 from bayesrun.fit import Fit
 from bayesrun.inference.mcmc.settings import Settings
@@ -74,7 +74,7 @@ def compare_backends(
 
 def _split_options(options: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
     for_jags = {key: options[key] for key in ("modules", "factories") if key in options}
-    jags.check_options(for_jags)
+    jags_settings.check_options(for_jags)
     return for_jags, {key: value for key, value in options.items() if key not in for_jags}
 
 

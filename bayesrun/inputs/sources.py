@@ -12,8 +12,6 @@ import numpy as np
 
 from bayesrun.errors import DataError, ModelError
 from bayesrun.inputs.entry import Entry, given_twice, library_of
-from bayesrun.inputs.readers.files import read_entries, read_matrix, read_starts
-from bayesrun.inputs.readers.rtext import read_r_value
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -24,6 +22,8 @@ def read_data(data: Any) -> dict[str, Entry]:
     if data is None:
         return {}
     if isinstance(data, str | os.PathLike):
+        from bayesrun.inputs.readers.files import read_entries
+
         return read_entries(Path(data))
     if isinstance(data, Mapping):
         return _merged(
@@ -49,6 +49,8 @@ def read_inits(inits: Any, chains: int) -> tuple[list[dict[str, Any]], list[str]
     `inits` is a mapping or a file, or a list with one of those for each chain. The lists of a file
     that has several are dealt to the chains in turn.
     """
+    from bayesrun.inputs.readers.files import read_starts
+
     is_each = isinstance(inits, list | tuple)
     sources = list(inits) if is_each else [inits]
     if not all(isinstance(source, Mapping | str | os.PathLike) for source in sources):
@@ -76,6 +78,7 @@ def read_inits(inits: Any, chains: int) -> tuple[list[dict[str, Any]], list[str]
 def read_table(path: str | os.PathLike[str]) -> "pd.DataFrame":
     """A table file as a frame, with numbers in every column that holds nothing else."""
     from bayesrun.inputs.readers.dataframes import as_frame
+    from bayesrun.inputs.readers.files import read_entries
 
     return as_frame(read_entries(Path(path)), str(path))
 
@@ -89,6 +92,8 @@ def parse_value(text: str) -> Any:
         except (ValueError, RecursionError):
             raise DataError(f"{text[:60]} is not a list.\nWrite it like [1, 2, null].") from None
     if "(" in text or ":" in text:
+        from bayesrun.inputs.readers.rtext import read_r_value
+
         return read_r_value(text)
     parts = [part.strip() for part in text.split(",")]
     if not text or any(len(part) > 1 and part.isdigit() and part[0] == "0" for part in parts[1:]):
@@ -118,6 +123,8 @@ def as_entry(name: str, value: Any) -> Entry:
     if isinstance(value, Entry):
         return value if value.name == name else replace(value, name=name)
     if isinstance(value, os.PathLike):
+        from bayesrun.inputs.readers.files import read_matrix
+
         return read_matrix(name, Path(value))
     if not library_of(value):
         return Entry(name, value)

@@ -11,7 +11,7 @@ from bayesrun.engines import cores
 
 PRELUDE = """
 import numpy as np
-from bayesrun.engines.jags import JagsSampler
+from bayesrun.engines.jags.sampler import JagsSampler
 from bayesrun.engines.job import Job, Program
 from bayesrun.engines.stan import StanSampler, compiled
 """

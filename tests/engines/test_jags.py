@@ -6,7 +6,8 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from bayesrun.engines import jags
+from bayesrun.engines.jags.dump import data_file
+from bayesrun.engines.jags.sampler import JagsSampler
 from bayesrun.engines.job import Job, Program, StartError
 from bayesrun.errors import EngineError, ModelError, Place
 
@@ -22,7 +23,7 @@ def run(source, data, outputs, draws=200, *, modules=(), inits=({},) * 4, **sett
     job = Job(
         Program(source, data, outputs, modules), inits, **{"seed": 1, "warmup": 100} | settings
     )
-    with closing(jags.JagsSampler(job)) as sampler:
+    with closing(JagsSampler(job)) as sampler:
         return sampler.draw(draws).values
 
 
@@ -61,7 +62,7 @@ def test_random_data_block_follows_the_seed():
 
 def test_drawing_again_continues_the_chains_and_thinning_skips_draws():
     job = Job(Program(LOGIT, LOGIT_DATA, ("b",)), [{}] * 4, seed=1, warmup=100, thin=3)
-    with closing(jags.JagsSampler(job)) as sampler:
+    with closing(JagsSampler(job)) as sampler:
         halves = [sampler.draw(20).values["b"] for _ in range(2)]
     assert np.array_equal(np.concatenate(halves, axis=1), logit(draws=120)[:, ::3])
 
@@ -136,7 +137,7 @@ def test_errors_name_the_users_line_and_variable():
     place = Place("coin.jags", 9, "heads ~ dbin(theta, N)")
     program = Program(source, {"k": 30, "N": 24}, (), places={3: place}, names={"k": "heads"})
     with pytest.raises(StartError, match=r"coin.jags:9 .*node heads.*inconsistent") as caught:
-        jags.JagsSampler(Job(program, [{}], 1, 10)).draw(1)
+        JagsSampler(Job(program, [{}], 1, 10)).draw(1)
     assert place.text in str(pickle.loads(pickle.dumps(caught.value)))
     with pytest.raises(EngineError, match=r":3 .*Unknown variable N") as caught:
         run(COIN, {"k": 3}, ())
@@ -175,7 +176,7 @@ def test_a_crash_is_an_error_and_the_next_fit_works():
 
 def test_data_file():
     data = {"n": np.array(3), "x.y": np.array([np.inf, np.nan]), "m": np.array([[1, 2], [3, 4]])}
-    assert jags.data_file(data | {"none": np.empty(0)}).splitlines() == [
+    assert data_file(data | {"none": np.empty(0)}).splitlines() == [
         '"n" <- 3',
         '"x.y" <- c(1e+999, NA)',
         '"m" <- structure(c(1, 3, 2, 4), .Dim = c(2, 2))',

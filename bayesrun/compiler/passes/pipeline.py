@@ -20,12 +20,19 @@ JAGS, STAN = Target.JAGS, Target.STAN
 class Step(NamedTuple):
     """A pass and the targets that it is for. A `required` one runs with `optimize=False` too.
 
-    It is named as `module:function`, so that a fit imports only the passes of its own engine.
+    It is named as `module:function`, so that a fit imports only the passes that it may need. One
+    with `laws` is only for models that have one of those distributions.
     """
 
     name: str
     targets: tuple[Target, ...] = ENGINES
     required: bool = False
+    laws: tuple[str, ...] = ()
+
+    def is_for(self, model: BoundModel, context: Context) -> bool:
+        present = (block.law.distribution.name for block in model.blocks if block.law)
+        wanted = context.target in self.targets and (self.required or context.optimize)
+        return wanted and (not self.laws or any(name in self.laws for name in present))
 
     @property
     def run(self) -> Pass:
@@ -38,12 +45,12 @@ PASSES = (
     Step("lowering.truncation:drop_infinite_bounds", (STAN,), required=True),
     Step("reparameterize.folding:fold_signs"),
     Step("reparameterize.sorting:order_sorted_priors"),
-    Step("marginalize.thinning:thin_counts"),
+    Step("marginalize.thinning:thin_counts", laws=("dbin",)),
     Step("gaussian.processes:rewrite_large_processes", (STAN,)),
     Step("gaussian.integrate:integrate_gaussians", (STAN,)),
     Step("marginalize.conjugate:integrate_out_layers"),
     Step("marginalize.quadrature:integrate_out_effects", (STAN,)),
-    Step("gaussian.non_centre:non_centre_weak_effects", (JAGS,)),
+    Step("gaussian.non_centre:non_centre_weak_effects", (JAGS,), laws=("dnorm",)),
     Step("reparameterize.vague_gamma:tame_vague_gammas"),
     Step("marginalize.discrete.thresholds:discretise_thresholds", (STAN,)),
     Step("lowering.censoring:lower_censoring", (STAN,), required=True),
@@ -52,8 +59,8 @@ PASSES = (
     Step("marginalize.discrete.change_points:sum_out_change_point", (STAN,), required=True),
     Step("marginalize.discrete.summing:sum_out_discrete", (STAN,), required=True),
     Step("lowering.bounds:lower_bounds", (STAN,), required=True),
-    Step("reduce.survival:integrate_out_survival", (JAGS,)),
-    Step("reduce.m_arrays:reduce_m_arrays"),
+    Step("reduce.survival:integrate_out_survival", (JAGS,), laws=("dweib", "dexp")),
+    Step("reduce.m_arrays:reduce_m_arrays", laws=("dmulti",)),
     Step("reduce.least_squares:reduce_normal_rows"),
     Step("reduce.merging:merge_rows"),
     Step("canonical:canonicalize", (STAN,)),
@@ -99,8 +106,7 @@ def rewrite(bound: BoundModel, context: Context, keep: Collection[str] = ()) -> 
     tidy = (lambda model: model) if as_written else prune
     model, stages = tidy(bound), []
     for step in PASSES:
-        wanted = context.target in step.targets and (step.required or context.optimize)
-        if not wanted or (stage := step.run(model, context)) is None:
+        if not step.is_for(model, context) or (stage := step.run(model, context)) is None:
             continue
         free = set(stage.model.names_with(Role.FREE))
         lost = set(model.names_with(Role.FREE)) - free

@@ -8,7 +8,8 @@ from bayesrun.compiler.analysis.variables import Role
 from bayesrun.compiler.codegen.jags import jags_program
 from bayesrun.compiler.problem import Problem
 from bayesrun.compiler.targets import ENGINES, Target
-from bayesrun.engines import jags, stan
+from bayesrun.engines import stan
+from bayesrun.engines.jags import dump
 from bayesrun.engines.job import Program
 from bayesrun.errors import ModelError
 from bayesrun.inference.mcmc.handwritten import StanProblem, StanText
@@ -53,7 +54,7 @@ def export(model: Spec | StanText, data: Any, backend: str, optimize: bool, fold
             modules="".join(f"load {name}\n" for name in program.modules),
             monitors="".join(f"monitor {name}\n" for name in program.outputs or ()),
         )
-        files = {"data.R": jags.data_file(program.data), "inits.R": jags.data_file(inits)}
+        files = {"data.R": dump.data_file(program.data), "inits.R": dump.data_file(inits)}
         files["run.jags"], advice = script, "run: jags run.jags"
     files[f"model.{backend}"] = program.source
     folder.mkdir(parents=True, exist_ok=True)

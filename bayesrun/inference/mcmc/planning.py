@@ -7,7 +7,9 @@ from typing import Any
 from bayesrun.checks.states import DEVIANCE
 from bayesrun.compiler.problem import Problem
 from bayesrun.compiler.targets import ENGINES, Target
-from bayesrun.engines import jags, stan
+from bayesrun.engines import stan
+from bayesrun.engines.jags import sampler as jags
+from bayesrun.engines.jags import settings as jags_settings
 from bayesrun.errors import ModelError, closest
 from bayesrun.inference.mcmc.costs import STAN_COMPILE
 from bayesrun.inference.mcmc.handwritten import Handwritten, Posed, StanProblem
@@ -18,7 +20,9 @@ from bayesrun.inference.mcmc.stan_text import StanText
 from bayesrun.inference.mcmc.translation import Translation
 from bayesrun.language.spec.statements import Spec
 
-PACKAGES = {Target.JAGS: jags, Target.STAN: stan}
+_USUAL_FITS = 1.5  # that share a compile: most models are fitted again, and the program is kept
+_IS_INSTALLED = {Target.JAGS: jags.available, Target.STAN: stan.available}
+_SETTINGS = {Target.JAGS: jags_settings, Target.STAN: stan.settings}
 
 
 def pose(model: Spec | StanText, data: Any, seed: int) -> Posed:
@@ -38,7 +42,7 @@ class Planner:
     """
 
     def __init__(self, subject: Posed, settings: Settings, repeats: int = 1) -> None:
-        self.subject, self.settings, self.repeats = subject, settings, repeats
+        self.subject, self.settings, self.repeats = subject, settings, max(repeats, _USUAL_FITS)
         self._plans: dict[tuple[Target, int, frozenset[str]], Plan] = {}
         self._refusals: dict[Target, ModelError] = {}
         if isinstance(subject, StanProblem):
@@ -48,7 +52,7 @@ class Planner:
         else:
             check_monitor(settings.monitor or (), {DEVIANCE.name: DEVIANCE, **subject.layouts})
             self.engines, self.reason = _engines(settings)
-        PACKAGES[self.engines[0]].check_options(settings.options)
+        _SETTINGS[self.engines[0]].check_options(settings.options)
 
     def plan(self, engine: Target, widening: int = 0, weak: Collection[str] = ()) -> Plan:
         if (key := (engine, widening, frozenset(weak))) not in self._plans:
@@ -85,8 +89,9 @@ class Planner:
     def rival(self, engine: Target, cost: float, seconds: float = math.inf) -> Plan | None:
         """The other engine's plan, if it should cost under `cost` and can start in `seconds`."""
         for other in self.engines:
-            least = STAN_COMPILE / self.repeats if other == Target.STAN else 0
-            if other == engine or least >= min(cost, seconds) or not PACKAGES[other].available():
+            least = STAN_COMPILE if other == Target.STAN else 0
+            is_too_slow = least / self.repeats >= cost or least >= seconds
+            if other == engine or is_too_slow or not _IS_INSTALLED[other]():
                 continue
             if (plan := self._if_possible(other)) and self.cost(plan) < cost:
                 return plan
@@ -120,7 +125,7 @@ def _engines(settings: Settings) -> tuple[list[Target], str]:
         return [Target(settings.backend)], ""
     for engine in ENGINES:
         # A misspelt option counts, so that the right engine says how it is spelt.
-        if any(closest(str(key), PACKAGES[engine].OPTIONS) for key in settings.options):
+        if any(closest(str(key), _SETTINGS[engine].OPTIONS) for key in settings.options):
             if engine == Target.STAN and not stan.available():
                 raise ModelError(
                     "The options are Stan's, and Stan is not installed.\n"

@@ -16,7 +16,8 @@ import numpy as np
 from bayesrun.arrays import Array
 from bayesrun.compiler.numeric.completion import Stream, check_result_size
 from bayesrun.compiler.targets import Target
-from bayesrun.engines import jags, stan
+from bayesrun.engines import stan
+from bayesrun.engines.jags.sampler import JagsSampler
 from bayesrun.engines.job import Chains, Job, PilotError, Sampler, StartError
 from bayesrun.engines.progress import announce
 from bayesrun.errors import ModelError
@@ -32,7 +33,7 @@ from bayesrun.results.record import Checkpoint, Point, Segment
 MOST_STARTS, MOST_RESTARTS, MOST_WIDENINGS = 5, 2, 6
 _SCREENED_CELLS = 100  # of each variable, in a look that is not the verdict
 _SAMPLERS: dict[Target, Callable[[Job], Sampler]] = {
-    Target.JAGS: jags.JagsSampler,
+    Target.JAGS: JagsSampler,
     Target.STAN: stan.StanSampler,
 }
 

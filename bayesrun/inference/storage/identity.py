@@ -11,7 +11,8 @@ import numpy as np
 
 from bayesrun import __version__
 from bayesrun.compiler.targets import Target
-from bayesrun.engines import jags, stan, toolchain
+from bayesrun.engines import stan, toolchain
+from bayesrun.engines.jags import sampler as jags
 from bayesrun.inference.mcmc.handwritten import Posed, StanProblem
 from bayesrun.inference.mcmc.settings import Settings
 from bayesrun.inference.mcmc.stan_text import StanText

@@ -15,7 +15,7 @@ from bayesrun.compiler.codegen.jags import jags_program
 from bayesrun.compiler.numeric.completion import Completion, forward_sample
 from bayesrun.compiler.numeric.evaluate import log_density
 from bayesrun.compiler.passes.prune import prune
-from bayesrun.engines.jags import JagsSampler
+from bayesrun.engines.jags.sampler import JagsSampler
 from bayesrun.engines.job import Job
 from bayesrun.language.bugs.parser import parse_expression, parse_model
 

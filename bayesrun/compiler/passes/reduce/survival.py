@@ -26,9 +26,6 @@ from bayesrun.language.spec.statements import Factor
 
 
 def integrate_out_survival(bound: BoundModel, context: Context) -> Rewrite | None:
-    laws = {block.law.distribution.name for block in bound.blocks if block.law}
-    if laws.isdisjoint({"dweib", "dexp"}):
-        return None
     try:
         lowered = lower_censoring(bound, Context(Target.NUMPY))
     except ModelError:
