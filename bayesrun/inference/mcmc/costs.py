@@ -56,7 +56,8 @@ def costs_of(model: BoundModel, program: Program, engine: Target) -> Costs:
         return stan_costs(program, operations, parameters)
     free = model.blocks_with(Role.FREE)
     gaussian = all(_law(block) in _NORMAL_FAMILY for block in model.blocks_with(Role.OBSERVED))
-    exact = [b for b in free if _law(b) in _ALWAYS_EXACT + _NORMAL_FAMILY * gaussian]
+    exact_laws = (*_ALWAYS_EXACT, *_NORMAL_FAMILY) if gaussian else _ALWAYS_EXACT
+    exact = [block for block in free if _law(block) in exact_laws]
     links = _EXACT_SHARE * _links(model, exact) + _links(model, [b for b in free if b not in exact])
     layered = any(b.reads and len(b) > 1 and _law(b) not in _FINITE for b in free)
     return Costs(

@@ -19,6 +19,7 @@ from bayesrun.compiler.codegen import Rendered, render
 from bayesrun.compiler.given_values import read_values
 from bayesrun.compiler.numeric.completion import Values, spread
 from bayesrun.compiler.numeric.evaluate import needed_states
+from bayesrun.compiler.numeric.scales import function_name
 from bayesrun.compiler.numeric.start import Start, starting_values
 from bayesrun.compiler.passes.contract import Context
 from bayesrun.compiler.passes.pipeline import Rewritten, rewrite
@@ -33,7 +34,6 @@ from bayesrun.inference.mcmc.modes import Modes
 from bayesrun.inference.mcmc.plan import Reading
 from bayesrun.inference.mcmc.settings import Settings
 from bayesrun.inference.mcmc.tuning import engine_defaults
-from bayesrun.language.catalog import FUNCTIONS
 from bayesrun.results.layout import Layout
 from bayesrun.results.record import Point, Segment
 
@@ -223,7 +223,7 @@ def _only_sorted(bound: BoundModel) -> dict[str, Array]:
     pending: list[Term] = [term for block in bound.blocks for term in block.terms]
     while pending:
         match term := pending.pop():
-            case Apply(compute, (Read(name, cells, ()),)) if compute is FUNCTIONS["sort"].evaluate:
+            case Apply(_, (Read(name, cells, ()),)) if function_name(term) == "sort":
                 groups.setdefault(name, []).append(cells)
             case Apply(_, args):
                 pending += args

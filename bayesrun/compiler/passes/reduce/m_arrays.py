@@ -54,15 +54,14 @@ _ZERO, _ONE = Chance("", False, 0.0), Chance("", False, 1.0)
 
 
 def reduce_m_arrays(bound: BoundModel, context: Context) -> Rewrite | None:
+    products, statements = _Products(bound), []
     rows: dict[Block, list[Cells]] = {}
-    candidates = [block for block in bound.blocks_with(Role.OBSERVED) if _is_candidate(block)]
-    if not candidates:
-        return None
-    products = _Products(bound)
-    for statement in {id(block.statement): block.statement for block in candidates}.values():
+    for statement in bound.spec.statements:
         blocks = bound.blocks_of(statement)
-        found = {b: own for b in blocks if b in candidates and (own := products.of_block(b))}
-        rows |= found if len(found) == len(blocks) else {}
+        found = {b: own for b in blocks if _is_candidate(b) and (own := products.of_block(b))}
+        if found and len(found) == len(blocks):
+            statements.append(statement)
+            rows |= found
     sums, trials, orders, factors = _Sums(), Counter[tuple[int, bool]](), 0.0, 0
     for block, own in rows.items():
         counts = bound.variables[block.name].value[block.cells]
@@ -88,14 +87,17 @@ def reduce_m_arrays(bound: BoundModel, context: Context) -> Rewrite | None:
     law, like = Law("dbin", (ref(chances, at), n)), first.statement
     draft.statements.append(Stochastic(y, law, loops=(loop,), place=like.place))
     draft.statements.append(constant(draft, context.target, like, orders))
-    for block in {id(block.statement): block for block in rows}.values():
-        draft.swap(block.statement)
+    for statement in statements:
+        draft.swap(statement)
+    for block in rows:
         draft.keep_shape(block.name)
     names = listed(dict.fromkeys(block.name for block in rows))
     return Rewrite(draft.bind(), f"Reduced {names} to counts of the probabilities in the cells.")
 
 
 def _is_candidate(block: Block) -> bool:
+    if block.role != Role.OBSERVED:
+        return False
     match block.terms:
         case Read(picks=(), shape=(width,)), Fixed(size) if block.law and not block.partial:
             counts = block.scope.variables[block.name].value[block.flat_cells]
